@@ -1,0 +1,1 @@
+//! The global allocator and arena inside spanlock.

@@ -1,0 +1,1 @@
+//! The C allocation functions over spanlock, for LD_PRELOAD.

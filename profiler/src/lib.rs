@@ -1,0 +1,1 @@
+//! The recorder and pprof exporter inside spanlock.
