@@ -1,1 +1,4 @@
 //! The locks inside spanlock.
+
+pub mod inner;
+mod os;
