@@ -1,0 +1,1 @@
+//! The real-library workloads.

@@ -1,0 +1,32 @@
+//! The worker's side of the harness.
+//!
+//! A *worker* is a program that makes one measurement and exits. The driver starts it with a
+//! [`Job`] as its arguments, `WORKLOAD CONTENDER THREADS SCALE`, and reads a [`Report`] from its
+//! standard output. Both are plain text, so a worker can be run by hand or under a profiler.
+
+mod checksum;
+mod job;
+pub mod memory;
+mod meter;
+mod report;
+
+use std::process::ExitCode;
+
+pub use checksum::Checksum;
+pub use job::Job;
+pub use meter::{Latencies, Meter};
+pub use report::{Report, Value};
+
+/// A worker's `main`. `run` returns `None` for a workload or contender that it does not know.
+pub fn serve(run: impl FnOnce(&Job) -> Option<Report>) -> ExitCode {
+    let Some(job) = Job::from_arguments(std::env::args().skip(1)) else {
+        eprintln!("expected the arguments WORKLOAD CONTENDER THREADS SCALE");
+        return ExitCode::FAILURE;
+    };
+    let Some(report) = run(&job) else {
+        eprintln!("no workload {} for {}", job.workload, job.contender);
+        return ExitCode::FAILURE;
+    };
+    print!("{report}");
+    ExitCode::SUCCESS
+}

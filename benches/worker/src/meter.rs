@@ -1,0 +1,85 @@
+//! Clocks for workloads.
+
+use std::time::{Duration, Instant};
+
+use crate::{Report, Value, memory};
+
+/// Times a workload from after its inputs are made, and reports the usual three metrics.
+#[derive(Debug)]
+pub struct Meter {
+    started: Instant,
+    huge_pages: Option<Value>,
+}
+
+impl Meter {
+    pub fn start() -> Meter {
+        Meter {
+            started: Instant::now(),
+            huge_pages: None,
+        }
+    }
+
+    /// Reads the huge-page share, off the clock. Call it with the heap full and no other thread
+    /// at work. Only the first call reads; without one, the share is read at the end.
+    pub fn heap_is_full(&mut self) {
+        if self.huge_pages.is_none() {
+            let paused = Instant::now();
+            self.huge_pages = memory::huge_page_share();
+            self.started += paused.elapsed();
+        }
+    }
+
+    /// Reports `time`, `peak_memory` and `huge_pages`.
+    pub fn finish(mut self, checksum: u64) -> Report {
+        let time = self.started.elapsed();
+        self.heap_is_full();
+        Report::new(checksum)
+            .with("time", Value::time(time))
+            .with("peak_memory", memory::peak())
+            .with("huge_pages", self.huge_pages)
+    }
+}
+
+/// The times of single operations.
+#[derive(Debug)]
+pub struct Latencies(Vec<Duration>);
+
+impl Latencies {
+    /// Takes room for `operations` now, so that recording allocates nothing.
+    pub fn with_capacity(operations: usize) -> Latencies {
+        Latencies(Vec::with_capacity(operations))
+    }
+
+    #[inline]
+    pub fn time<T>(&mut self, operation: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let result = operation();
+        self.0.push(started.elapsed());
+        result
+    }
+
+    /// The shortest time within which `percent` of the operations ended.
+    pub fn percentile(&mut self, percent: f64) -> Option<Value> {
+        self.0.sort_unstable();
+        let rank = (self.0.len() as f64 * percent / 100.0).ceil() as usize;
+        self.0.get(rank.max(1) - 1).copied().map(Value::time)
+    }
+
+    pub fn mean(&self) -> Option<Value> {
+        let total: Duration = self.0.iter().sum();
+        total.checked_div(self.0.len() as u32).map(Value::time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_the_nearest_rank() {
+        let mut latencies = Latencies((1..=200).rev().map(Duration::from_nanos).collect());
+        assert_eq!(latencies.percentile(99.0), Some(Value::Nanos(198.0)));
+        assert_eq!(latencies.percentile(100.0), Some(Value::Nanos(200.0)));
+        assert_eq!(Latencies::with_capacity(0).percentile(99.0), None);
+    }
+}
