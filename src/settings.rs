@@ -1,1 +1,13 @@
-//! Settings.
+//! Settings that can be changed while the program runs.
+//!
+//! Each has a `SPANLOCK_*` environment variable, which gives its first value. A call here overrides it.
+//!
+//! ```
+//! spanlock::settings::set_lock_threshold(std::time::Duration::from_micros(10));
+//! spanlock::settings::set_heap_sample_interval(64 * 1024);
+//! ```
+
+pub use spanlock_profiler::settings::{
+    set_background_thread, set_heap_sample_interval, set_huge_pages, set_lock_profile,
+    set_lock_threshold, set_profile_dir, set_release_delay,
+};
