@@ -32,6 +32,8 @@ pub struct Party {
     pub waited: Option<Duration>,
     /// A waiter's stack.
     pub stack: Option<StackId>,
+    /// The wait has a deadline, so a cycle through it is no deadlock.
+    pub timed: bool,
     /// The lock was granted to a future that nobody has polled since.
     pub unpolled: bool,
 }
