@@ -1,1 +1,68 @@
-//! Async locks.
+//! Async locks with the signatures of [`tokio::sync`], profiled like the thread locks.
+//!
+//! ```
+//! use spanlock::tokio::Mutex;
+//!
+//! static JOBS: Mutex<Vec<u32>> = Mutex::named("jobs", Vec::new());
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! JOBS.lock().await.push(7);
+//! # assert_eq!(*JOBS.lock().await, [7]);
+//! # }
+//! ```
+//!
+//! Queueing and waking are tokio's, so the locks are first come, first served, and dropping a
+//! future that waits for one costs it only its place in the queue.
+
+// Words used in this module:
+//
+// - A *gate* is one of tokio's semaphores and a *watch* over it. All three locks are a gate: a
+//   mutex has one permit, a reader takes one of many, and a writer takes all.
+// - A *hold* is the permits that one guard owns. It is listed in a *slot* for the live view.
+// - A *waiter* is a future in the semaphore's queue. A release *admits* it, after which it is
+//   *waking* until it is next polled.
+// - The *ledger* knows how much waiting nobody has been charged for yet.
+//
+// One contended unlock: the guard's `Held` (gate.rs) vacates its slot (watch/holders.rs) and
+// returns its permits. tokio wakes the first waiter through the relay that the waiter gave it
+// (watch/wait.rs). The relay runs on the releasing thread, so it settles the ledger
+// (watch/ledger.rs) at the moment of the grant, and leaves the sum for the release to record with
+// its own stack (watch/mod.rs).
+
+#[cfg(all(test, feature = "profile"))]
+mod accounting_tests;
+mod blocking;
+mod gate;
+mod guard;
+#[cfg(feature = "profile")]
+mod live;
+mod mutex;
+mod mutex_guards;
+#[cfg(feature = "profile")]
+#[cfg_attr(test, path = "fake_recorder.rs")]
+mod recorder;
+mod rwlock;
+mod rwlock_guards;
+mod semaphore;
+#[cfg_attr(not(feature = "profile"), path = "unwatched.rs")]
+mod watch;
+
+#[cfg(feature = "profile")]
+pub(crate) use live::waited_locks;
+pub use mutex::Mutex;
+pub use mutex_guards::{MappedMutexGuard, MutexGuard, OwnedMappedMutexGuard, OwnedMutexGuard};
+pub use rwlock::RwLock;
+pub use rwlock_guards::{
+    OwnedRwLockMappedWriteGuard, OwnedRwLockReadGuard, OwnedRwLockWriteGuard,
+    RwLockMappedWriteGuard, RwLockReadGuard, RwLockWriteGuard,
+};
+pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+pub use tokio::sync::{AcquireError, TryAcquireError, TryLockError};
+
+/// What the loom models replace.
+#[cfg(feature = "profile")]
+mod primitives {
+    pub(super) use std::sync::{Mutex, MutexGuard, OnceLock, atomic};
+    pub(super) use std::thread_local;
+}

@@ -1,0 +1,288 @@
+//! What the three locks share: taking permits from tokio's semaphore and giving them back.
+
+use std::future::poll_fn;
+use std::mem;
+use std::panic::Location;
+use std::sync::Arc;
+
+use tokio::sync::{AcquireError, Semaphore, TryAcquireError};
+use tokio::task::coop;
+
+use super::watch::{SlotId, Watch};
+
+/// Which public type a gate belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Mutex,
+    RwLock,
+    Semaphore,
+}
+
+/// What a hold's permits stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Claim {
+    /// All of a lock's permits: nobody else holds it meanwhile.
+    Exclusive,
+    Shared,
+    Permits(usize),
+}
+
+/// One call that asks for a lock.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "profile"), expect(dead_code))]
+pub(super) struct Request {
+    pub permits: u32,
+    pub claim: Claim,
+    pub location: &'static Location<'static>,
+}
+
+impl Request {
+    #[inline]
+    #[track_caller]
+    pub fn new(claim: Claim, permits: u32) -> Self {
+        let location = Location::caller();
+        Self {
+            permits,
+            claim,
+            location,
+        }
+    }
+}
+
+pub(super) struct Gate {
+    semaphore: Semaphore,
+    watch: Watch,
+}
+
+impl Gate {
+    #[track_caller]
+    pub fn new(kind: Kind, permits: usize) -> Self {
+        Self {
+            semaphore: Semaphore::new(permits),
+            watch: Watch::new(kind, None),
+        }
+    }
+
+    pub const fn const_new(kind: Kind, name: Option<&'static str>, permits: usize) -> Self {
+        Self {
+            semaphore: Semaphore::const_new(permits),
+            watch: Watch::new(kind, name),
+        }
+    }
+
+    /// For calls that admit no waiter. The others must go through the watch.
+    pub fn semaphore(&self) -> &Semaphore {
+        &self.semaphore
+    }
+
+    pub fn add_permits(&self, permits: usize) {
+        self.watch
+            .without_holder(|| self.semaphore.add_permits(permits));
+    }
+
+    pub fn close(&self) {
+        self.watch.without_holder(|| self.semaphore.close());
+    }
+
+    #[inline]
+    pub fn try_take(&self, request: Request) -> Result<(), TryAcquireError> {
+        // This cannot jump the queue: tokio keeps no permit back while anyone waits.
+        self.semaphore
+            .try_acquire_many(request.permits)
+            .map(|permit| permit.forget())
+    }
+
+    /// Queues for the permits, which are the caller's to return once this completes.
+    pub async fn take(&self, request: Request) -> Result<(), AcquireError> {
+        // Unconstrained, so that the only wake-up is the one that ends the wait.
+        let queued = coop::unconstrained(self.semaphore.acquire_many(request.permits));
+        self.watch
+            .wait(request, queued)
+            .await
+            .map(|permit| permit.forget())
+    }
+}
+
+/// A way to reach a gate: a reference to a lock, or an `Arc` of one.
+pub(super) trait Lock {
+    fn gate(&self) -> &Gate;
+}
+
+impl Lock for Gate {
+    #[inline]
+    fn gate(&self) -> &Gate {
+        self
+    }
+}
+
+impl<L: Lock + ?Sized> Lock for &L {
+    #[inline]
+    fn gate(&self) -> &Gate {
+        L::gate(self)
+    }
+}
+
+impl<L: Lock + ?Sized> Lock for Arc<L> {
+    #[inline]
+    fn gate(&self) -> &Gate {
+        L::gate(self)
+    }
+}
+
+/// A hold: permits of `lock`'s gate, which go back when this is dropped.
+pub(super) struct Held<L: Lock> {
+    lock: L,
+    permits: usize,
+    slot: SlotId,
+}
+
+impl<L: Lock> Held<L> {
+    /// Takes charge of permits that were just taken for `request`.
+    #[inline]
+    pub fn adopt(lock: L, request: Request) -> Self {
+        let slot = lock.gate().watch.list(request.claim, request.location);
+        Self {
+            lock,
+            permits: request.permits as usize,
+            slot,
+        }
+    }
+
+    #[inline]
+    pub fn try_acquire(lock: L, request: Request) -> Result<Self, TryAcquireError> {
+        lock.gate().try_take(request)?;
+        Ok(Self::adopt(lock, request))
+    }
+
+    /// Waits for `request`. `finish` makes the caller's result, which spares it a future of its own.
+    #[inline]
+    pub async fn acquire<G>(
+        lock: L,
+        request: Request,
+        finish: impl FnOnce(Result<Self, AcquireError>) -> G,
+    ) -> G {
+        // The wait is boxed, so that futures which never need it are small and quick to move.
+        if lock.gate().try_take(request).is_err()
+            && let Err(closed) = Box::pin(lock.gate().take(request)).await
+        {
+            return finish(Err(closed));
+        }
+        let held = Self::adopt(lock, request);
+        // As with tokio's locks, a task that has used up its turn yields here, holding the lock.
+        let (watch, slot) = (&held.lock.gate().watch, held.slot);
+        let mut yielded = false;
+        poll_fn(|context| {
+            let turn = coop::poll_proceed(context).map(|turn| turn.made_progress());
+            if turn.is_pending() != yielded {
+                yielded = !yielded;
+                watch.set_unpolled(slot, yielded);
+            }
+            turn
+        })
+        .await;
+        finish(Ok(held))
+    }
+
+    #[inline]
+    pub fn lock(&self) -> &L {
+        &self.lock
+    }
+
+    #[inline]
+    pub fn permits(&self) -> usize {
+        self.permits
+    }
+
+    /// Empties this hold without returning its permits.
+    #[inline]
+    fn disarm(&mut self) -> (usize, SlotId) {
+        (
+            mem::take(&mut self.permits),
+            mem::replace(&mut self.slot, SlotId::UNLISTED),
+        )
+    }
+
+    /// Turns a writer's hold into a reader's.
+    #[inline(always)]
+    pub fn downgrade(mut self) -> Self {
+        let Gate { semaphore, watch } = self.lock.gate();
+        let spare = mem::replace(&mut self.permits, 1) - 1;
+        watch.relist(self.slot, Claim::Shared);
+        watch.release(SlotId::UNLISTED, semaphore, spare);
+        self
+    }
+
+    /// Ends the hold and keeps its permits from the semaphore for good.
+    pub fn forget(&mut self) -> usize {
+        let (permits, slot) = self.disarm();
+        self.lock.gate().watch.unlist(slot);
+        permits
+    }
+
+    #[track_caller]
+    pub fn merge(&mut self, mut other: Self) {
+        let same = std::ptr::eq(self.lock.gate(), other.lock.gate());
+        assert!(same, "merging permits from different semaphore instances");
+        let sum = self.permits.checked_add(other.permits);
+        let sum = sum.expect("number of permits overflowed");
+        if self.permits == 0 {
+            mem::swap(self, &mut other);
+        }
+        other.forget();
+        self.resize(sum);
+    }
+
+    #[track_caller]
+    pub fn split(&mut self, permits: usize) -> Option<Self>
+    where
+        L: Clone,
+    {
+        let rest = self.permits.checked_sub(permits)?;
+        let slot = self
+            .lock
+            .gate()
+            .watch
+            .list(Claim::Permits(permits), Location::caller());
+        self.resize(rest);
+        Some(Self {
+            lock: self.lock.clone(),
+            permits,
+            slot,
+        })
+    }
+
+    fn resize(&mut self, permits: usize) {
+        if permits == 0 {
+            self.forget();
+        } else {
+            self.permits = permits;
+            self.lock
+                .gate()
+                .watch
+                .relist(self.slot, Claim::Permits(permits));
+        }
+    }
+}
+
+impl<'a, L: Lock + ?Sized> Held<&'a L> {
+    /// The same hold, for a guard whose type does not name the lock's.
+    #[inline]
+    pub fn erase(mut self) -> Held<&'a Gate> {
+        let (permits, slot) = self.disarm();
+        Held {
+            lock: L::gate(self.lock),
+            permits,
+            slot,
+        }
+    }
+}
+
+impl<L: Lock> Drop for Held<L> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.permits > 0 {
+            let Gate { semaphore, watch } = self.lock.gate();
+            watch.release(self.slot, semaphore, self.permits);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The guards of the async mutex.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Mutex;
+use super::gate::{Gate, Held};
+use super::guard::{deref_to_data, narrowing};
+
+/// Holds a [`Mutex`] until it is dropped.
+#[clippy::has_significant_drop]
+#[must_use = "the mutex unlocks as soon as its guard is dropped"]
+pub struct MutexGuard<'a, T: ?Sized> {
+    held: Held<&'a Mutex<T>>,
+    data: *mut T,
+}
+
+/// Holds a [`Mutex`], and keeps it alive, until it is dropped.
+#[clippy::has_significant_drop]
+pub struct OwnedMutexGuard<T: ?Sized> {
+    held: Held<Arc<Mutex<T>>>,
+    data: *mut T,
+}
+
+/// A [`MutexGuard`] narrowed to a part of the value.
+#[clippy::has_significant_drop]
+#[must_use = "the mutex unlocks as soon as its guard is dropped"]
+pub struct MappedMutexGuard<'a, T: ?Sized> {
+    held: Held<&'a Gate>,
+    data: *mut T,
+    borrow: PhantomData<&'a mut T>,
+}
+
+/// An [`OwnedMutexGuard`] narrowed to a part of the value.
+#[clippy::has_significant_drop]
+#[must_use = "the mutex unlocks as soon as its guard is dropped"]
+pub struct OwnedMappedMutexGuard<T: ?Sized, U: ?Sized = T> {
+    held: Held<Arc<Mutex<T>>>,
+    data: *mut U,
+}
+
+deref_to_data!(mut [T: ?Sized] MutexGuard<'_, T> => T);
+deref_to_data!(mut [T: ?Sized] OwnedMutexGuard<T> => T);
+deref_to_data!(mut [T: ?Sized] MappedMutexGuard<'_, T> => T);
+deref_to_data!(mut [T: ?Sized, U: ?Sized] OwnedMappedMutexGuard<T, U> => U);
+
+// SAFETY: it is a `&mut T` and a `&Mutex<T>`, and any thread may end a hold.
+unsafe impl<T: ?Sized + Send> Send for MutexGuard<'_, T> {}
+// SAFETY: a shared guard gives out a `&T` and a `&Mutex<T>`.
+unsafe impl<T: ?Sized + Send + Sync> Sync for MutexGuard<'_, T> {}
+// SAFETY: it is a `&mut T` and an `Arc<Mutex<T>>`, and any thread may end a hold.
+unsafe impl<T: ?Sized + Send> Send for OwnedMutexGuard<T> {}
+// SAFETY: a shared guard gives out a `&T` and an `&Arc<Mutex<T>>`.
+unsafe impl<T: ?Sized + Send + Sync> Sync for OwnedMutexGuard<T> {}
+// SAFETY: it is a `&mut T`, and any thread may end a hold.
+unsafe impl<T: ?Sized + Send> Send for MappedMutexGuard<'_, T> {}
+// SAFETY: a shared guard gives out only a `&T`.
+unsafe impl<T: ?Sized + Sync> Sync for MappedMutexGuard<'_, T> {}
+// SAFETY: it is a `&mut U` and an `Arc<Mutex<T>>`, and any thread may end a hold.
+unsafe impl<T: ?Sized + Send, U: ?Sized + Send> Send for OwnedMappedMutexGuard<T, U> {}
+// SAFETY: a shared guard gives out only a `&U`.
+unsafe impl<T: ?Sized + Send + Sync, U: ?Sized + Send + Sync> Sync for OwnedMappedMutexGuard<T, U> {}
+
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    #[inline]
+    pub(super) fn new(held: Held<&'a Mutex<T>>) -> Self {
+        Self {
+            data: held.lock().value.get(),
+            held,
+        }
+    }
+
+    narrowing! {
+        /// Narrows the guard to the part of the value that `f` picks.
+        map, try_map <U, F>: (&mut) T => U, MappedMutexGuard<'a, U>,
+        |this, data| MappedMutexGuard { held: this.held.erase(), data, borrow: PhantomData }
+    }
+
+    /// The mutex that is held.
+    #[inline]
+    pub fn mutex(this: &Self) -> &'a Mutex<T> {
+        this.held.lock()
+    }
+}
+
+impl<T: ?Sized> OwnedMutexGuard<T> {
+    #[inline]
+    pub(super) fn new(held: Held<Arc<Mutex<T>>>) -> Self {
+        Self {
+            data: held.lock().value.get(),
+            held,
+        }
+    }
+
+    narrowing! {
+        /// Narrows the guard to the part of the value that `f` picks.
+        map, try_map <U, F>: (&mut) T => U, OwnedMappedMutexGuard<T, U>,
+        |this, data| OwnedMappedMutexGuard { held: this.held, data }
+    }
+
+    /// The mutex that is held.
+    #[inline]
+    pub fn mutex(this: &Self) -> &Arc<Mutex<T>> {
+        this.held.lock()
+    }
+}
+
+impl<'a, T: ?Sized> MappedMutexGuard<'a, T> {
+    narrowing! {
+        /// Narrows the guard further.
+        map, try_map <U, F>: (&mut) T => U, MappedMutexGuard<'a, U>,
+        |this, data| MappedMutexGuard { held: this.held, data, borrow: PhantomData }
+    }
+}
+
+impl<T: ?Sized, U: ?Sized> OwnedMappedMutexGuard<T, U> {
+    narrowing! {
+        /// Narrows the guard further.
+        map, try_map <S, F>: (&mut) U => S, OwnedMappedMutexGuard<T, S>,
+        |this, data| OwnedMappedMutexGuard { held: this.held, data }
+    }
+}

@@ -1,0 +1,49 @@
+//! The watch of a build without the `profile` feature: it keeps nothing and adds nothing.
+
+use std::panic::Location;
+
+use tokio::sync::Semaphore;
+
+use super::gate::{Claim, Kind, Request};
+
+#[derive(Clone, Copy)]
+pub(super) struct SlotId;
+
+impl SlotId {
+    pub const UNLISTED: Self = Self;
+}
+
+pub(super) struct Watch;
+
+impl Watch {
+    pub const fn new(_: Kind, _: Option<&'static str>) -> Self {
+        Self
+    }
+
+    #[inline]
+    pub fn list(&self, _: Claim, _: &'static Location<'static>) -> SlotId {
+        SlotId
+    }
+
+    #[inline]
+    pub fn relist(&self, _: SlotId, _: Claim) {}
+
+    #[inline]
+    pub fn set_unpolled(&self, _: SlotId, _: bool) {}
+
+    #[inline]
+    pub fn unlist(&self, _: SlotId) {}
+
+    #[inline]
+    pub fn release(&self, _: SlotId, semaphore: &Semaphore, permits: usize) {
+        semaphore.add_permits(permits);
+    }
+
+    pub fn without_holder(&self, admit: impl FnOnce()) {
+        admit();
+    }
+
+    pub fn wait<F>(&self, _: Request, queued: F) -> F {
+        queued
+    }
+}

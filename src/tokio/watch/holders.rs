@@ -1,0 +1,285 @@
+//! The list of a lock's holders: written on every acquisition, so it takes no lock.
+//!
+//! An exclusive holder needs only plain stores, and one that shares needs one compare-and-swap.
+//! Each slot is a sequence lock: its holder is its only writer, and the live view discards what it
+//! read if the slot's stamp changed meanwhile.
+
+use std::iter;
+use std::num::NonZeroU64;
+use std::panic::Location;
+use std::ptr;
+
+use super::Claim;
+use super::ledger::Holds;
+use super::primitives::OnceLock;
+use super::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::primitives::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
+
+/// Slots in the first table. Each further table is twice as long as the one before.
+const FIRST_TABLE: usize = 8;
+/// Bounds what guards given to `mem::forget` can cost, at 4 MiB. Further holders go unlisted.
+const LAST_TABLE: usize = 1 << 16;
+/// Occupied slots to meet in a row before counting whether a table is crowded.
+const PROBES: usize = 12;
+
+/// Where a hold is listed. The table of length `n` has the numbers from `n` to `2n - 1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in super::super) struct SlotId(u32);
+
+impl SlotId {
+    const FIRST: Self = Self(0);
+    pub const UNLISTED: Self = Self(u32::MAX);
+}
+
+/// Who holds a lock, or waits for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in super::super) struct Caller {
+    pub claim: Claim,
+    pub location: &'static Location<'static>,
+    /// tokio's number for the task.
+    pub task: Option<NonZeroU64>,
+}
+
+// A stamp's low bits are one of these phases. The rest count the holds that the slot has listed.
+const VACANT: u64 = 0;
+const FILLING: u64 = 1;
+const HELD: u64 = 2;
+const UNPOLLED: u64 = 3;
+const PHASE: u64 = 3;
+
+// Claims that are no number of permits. tokio allows an eighth of `usize`'s range.
+const EXCLUSIVE: usize = usize::MAX;
+const SHARED: usize = usize::MAX - 1;
+
+#[derive(Default)]
+struct Slot {
+    stamp: AtomicU64,
+    claim: AtomicUsize,
+    location: AtomicPtr<Location<'static>>,
+    task: AtomicU64,
+}
+
+impl Slot {
+    #[inline]
+    fn try_fill(&self, caller: Caller) -> bool {
+        let stamp = self.stamp.load(Relaxed);
+        // Acquire pairs with the Release in `vacate`: our stores come after the last holder's.
+        let ours = stamp & PHASE == VACANT
+            && self
+                .stamp
+                .compare_exchange(stamp, stamp | FILLING, Acquire, Relaxed)
+                .is_ok();
+        if ours {
+            self.fill(stamp, caller);
+        }
+        ours
+    }
+
+    /// The caller must be the only one who can be filling this vacant slot.
+    #[inline]
+    fn fill(&self, stamp: u64, caller: Caller) {
+        // A reader that sees any store below also sees that the last holder's stamp is gone.
+        fence(Release);
+        self.set_claim(caller.claim);
+        self.location
+            .store(ptr::from_ref(caller.location).cast_mut(), Relaxed);
+        self.task
+            .store(caller.task.map_or(0, NonZeroU64::get), Relaxed);
+        self.stamp.store(stamp | HELD, Release);
+    }
+
+    #[inline]
+    fn set_claim(&self, claim: Claim) {
+        let code = match claim {
+            Claim::Exclusive => EXCLUSIVE,
+            Claim::Shared => SHARED,
+            Claim::Permits(permits) => permits.min(SHARED - 1),
+        };
+        self.claim.store(code, Relaxed);
+    }
+
+    #[inline]
+    fn vacate(&self) {
+        self.stamp
+            .store((self.stamp.load(Relaxed) | PHASE) + 1, Release);
+    }
+
+    fn is_occupied(&self) -> bool {
+        self.stamp.load(Relaxed) & PHASE != VACANT
+    }
+
+    /// The holder, and whether it is a future that has not been polled since it got the lock.
+    fn read(&self) -> Option<(Caller, bool)> {
+        // Pairs with the Release stores in `fill` and `set_unpolled`.
+        let stamp = self.stamp.load(Acquire);
+        if stamp & PHASE < HELD {
+            return None;
+        }
+        let claim = match self.claim.load(Relaxed) {
+            EXCLUSIVE => Claim::Exclusive,
+            SHARED => Claim::Shared,
+            permits => Claim::Permits(permits),
+        };
+        let location = self.location.load(Relaxed);
+        let task = NonZeroU64::new(self.task.load(Relaxed));
+        // Pairs with the Release fence in a later holder's `fill`.
+        fence(Acquire);
+        if self.stamp.load(Relaxed) | PHASE != stamp | PHASE {
+            return None;
+        }
+        // SAFETY: the pointer is null or came from a `&'static Location`.
+        let location = unsafe { location.as_ref() }?;
+        Some((
+            Caller {
+                claim,
+                location,
+                task,
+            },
+            stamp & PHASE == UNPOLLED,
+        ))
+    }
+}
+
+/// Slots for holders beyond the first. Tables only ever gain a successor, so slots stay put.
+struct Table {
+    slots: Box<[Slot]>,
+    /// Seeds the choice of slot. Threads may overwrite each other's step, at the cost of a probe.
+    cursor: AtomicU32,
+    next: OnceLock<Box<Table>>,
+}
+
+impl Table {
+    fn new(length: usize) -> Box<Self> {
+        let slots = iter::repeat_with(Slot::default).take(length).collect();
+        Box::new(Self {
+            slots,
+            cursor: AtomicU32::new(0),
+            next: OnceLock::new(),
+        })
+    }
+
+    fn id(&self, index: usize) -> SlotId {
+        SlotId((self.slots.len() + index) as u32)
+    }
+
+    /// Tries a few slots at random: a scan would crawl through every run of long holds.
+    fn try_list(&self, caller: Caller) -> Option<SlotId> {
+        let mut random = self.cursor.load(Relaxed);
+        let found = (0..PROBES).find_map(|_| {
+            // A linear congruential generator of full period, whose high bits are the good ones.
+            random = random.wrapping_mul(0x915f_77f5).wrapping_add(1);
+            let index = ((u64::from(random) * self.slots.len() as u64) >> 32) as usize;
+            self.slots[index].try_fill(caller).then(|| self.id(index))
+        });
+        self.cursor.store(random, Relaxed);
+        found
+    }
+
+    fn is_crowded(&self) -> bool {
+        2 * self.slots.iter().filter(|slot| slot.is_occupied()).count() >= self.slots.len()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Holders {
+    first: Slot,
+    tables: OnceLock<Box<Table>>,
+}
+
+impl Holders {
+    /// Lists a hold that has just begun.
+    #[inline]
+    pub fn list(&self, caller: Caller) -> SlotId {
+        if caller.claim == Claim::Exclusive {
+            // Every earlier holder vacated its slot before returning the permits that we now have.
+            self.first.fill(self.first.stamp.load(Relaxed), caller);
+            SlotId::FIRST
+        } else if caller.claim == Claim::Permits(0) {
+            SlotId::UNLISTED
+        } else if self.first.try_fill(caller) {
+            SlotId::FIRST
+        } else {
+            self.list_in_table(caller)
+        }
+    }
+
+    fn list_in_table(&self, caller: Caller) -> SlotId {
+        let mut table = self.tables.get_or_init(|| Table::new(FIRST_TABLE));
+        loop {
+            while let Some(next) = table.next.get() {
+                table = next;
+            }
+            if let Some(id) = table.try_list(caller) {
+                return id;
+            } else if table.slots.len() == LAST_TABLE {
+                return SlotId::UNLISTED;
+            } else if table.is_crowded() {
+                table.next.get_or_init(|| Table::new(2 * table.slots.len()));
+            }
+        }
+    }
+
+    pub fn relist(&self, id: SlotId, claim: Claim) {
+        if let Some(slot) = self.slot(id) {
+            slot.set_claim(claim);
+        }
+    }
+
+    pub fn set_unpolled(&self, id: SlotId, unpolled: bool) {
+        if let Some(slot) = self.slot(id) {
+            let phase = if unpolled { UNPOLLED } else { HELD };
+            slot.stamp
+                .store(slot.stamp.load(Relaxed) & !PHASE | phase, Release);
+        }
+    }
+
+    /// Must come before the hold's permits are returned.
+    #[inline]
+    pub fn unlist(&self, id: SlotId) {
+        if let Some(slot) = self.slot(id) {
+            slot.vacate();
+        }
+    }
+
+    /// Each holder, and whether it is unpolled. One that comes or goes meanwhile may be left out.
+    pub fn read(&self) -> impl Iterator<Item = (Caller, bool)> {
+        self.all().filter_map(|(_, slot)| slot.read())
+    }
+
+    #[inline]
+    fn slot(&self, id: SlotId) -> Option<&Slot> {
+        if id == SlotId::FIRST {
+            Some(&self.first)
+        } else {
+            self.slot_in_table(id)
+        }
+    }
+
+    fn slot_in_table(&self, SlotId(id): SlotId) -> Option<&Slot> {
+        self.tables()
+            .find_map(|table| table.slots.get(id as usize - table.slots.len()))
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &Table> {
+        iter::successors(self.tables.get(), |table| table.next.get()).map(|table| &**table)
+    }
+
+    fn all(&self) -> impl Iterator<Item = (SlotId, &Slot)> {
+        let rest = self.tables().flat_map(|table| {
+            table
+                .slots
+                .iter()
+                .enumerate()
+                .map(|(index, slot)| (table.id(index), slot))
+        });
+        iter::once((SlotId::FIRST, &self.first)).chain(rest)
+    }
+}
+
+impl Holds for Holders {
+    fn slots(&self) -> impl Iterator<Item = SlotId> {
+        self.all()
+            .filter(|(_, slot)| slot.is_occupied())
+            .map(|(id, _)| id)
+    }
+}

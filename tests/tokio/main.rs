@@ -1,0 +1,5 @@
+//! The async locks, through the public API.
+#![cfg(feature = "tokio")]
+
+mod auto_traits;
+mod behaviour;
