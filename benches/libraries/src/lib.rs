@@ -1,1 +1,29 @@
-//! The real-library workloads.
+//! The real-library workloads. They know no allocator, so one compiled copy serves every contender.
+//!
+//! Inputs come from a fixed seed and are made before the clock starts.
+
+mod json;
+mod lru_cache;
+mod regexes;
+mod rust_source;
+mod string_maps;
+mod syntax;
+mod tasks;
+mod words;
+
+use bench_worker::{Job, Report};
+
+pub use words::{Words, log_uniform};
+
+/// Runs `job`, if it names one of these workloads.
+pub fn run(job: &Job) -> Option<Report> {
+    Some(match job.workload.as_str() {
+        "json" => json::run(job),
+        "syn" => syntax::run(job),
+        "regex" => regexes::run(job),
+        "string-maps" => string_maps::run(job),
+        "tokio" => tasks::run(job),
+        "lru" => lru_cache::run(job),
+        _ => return None,
+    })
+}

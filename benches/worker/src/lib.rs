@@ -5,6 +5,7 @@
 //! standard output. Both are plain text, so a worker can be run by hand or under a profiler.
 
 mod checksum;
+mod custom;
 mod job;
 pub mod memory;
 mod meter;
@@ -13,9 +14,13 @@ mod report;
 use std::process::ExitCode;
 
 pub use checksum::Checksum;
+pub use custom::custom_workloads;
 pub use job::Job;
 pub use meter::{Latencies, Meter};
 pub use report::{Report, Value};
+
+/// Holds the library that a worker is to preload into the programs it runs, or is empty.
+pub const PRELOAD_VARIABLE: &str = "BENCH_PRELOAD";
 
 /// A worker's `main`. `run` returns `None` for a workload or contender that it does not know.
 pub fn serve(run: impl FnOnce(&Job) -> Option<Report>) -> ExitCode {

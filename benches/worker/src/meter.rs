@@ -30,11 +30,22 @@ impl Meter {
     }
 
     /// Reports `time`, `peak_memory` and `huge_pages`.
-    pub fn finish(mut self, checksum: u64) -> Report {
+    pub fn finish(self, checksum: u64) -> Report {
+        self.report(checksum, None)
+    }
+
+    /// As [`finish`](Meter::finish), with the time `per_operation` too.
+    pub fn finish_operations(self, checksum: u64, operations: usize) -> Report {
+        self.report(checksum, Some(operations))
+    }
+
+    fn report(mut self, checksum: u64, operations: Option<usize>) -> Report {
         let time = self.started.elapsed();
         self.heap_is_full();
+        let each = operations.map(|operations| Value::time_each(time, operations));
         Report::new(checksum)
             .with("time", Value::time(time))
+            .with("per_operation", each)
             .with("peak_memory", memory::peak())
             .with("huge_pages", self.huge_pages)
     }

@@ -29,6 +29,11 @@ impl Value {
         Value::Nanos(duration.as_nanos() as f64)
     }
 
+    /// The time of one among `operations` that took `total` together.
+    pub fn time_each(total: Duration, operations: usize) -> Value {
+        Value::Nanos(total.as_nanos() as f64 / operations as f64)
+    }
+
     fn parts(self) -> (f64, &'static str) {
         match self {
             Value::Nanos(number) => (number, "ns"),

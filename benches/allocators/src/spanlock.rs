@@ -1,0 +1,18 @@
+//! The workloads on spanlock.
+
+mod workloads;
+
+use bench_worker::Value;
+
+#[global_allocator]
+static ALLOCATOR: spanlock::Allocator = spanlock::Allocator::new();
+
+fn main() -> std::process::ExitCode {
+    bench_worker::serve(|job| workloads::run::<bumpalo::Bump>(job, metadata_share))
+}
+
+fn metadata_share() -> Option<Value> {
+    let stats = spanlock::stats();
+    let share = stats.metadata as f64 / stats.resident() as f64;
+    share.is_finite().then_some(Value::Percent(100.0 * share))
+}

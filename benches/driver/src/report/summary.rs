@@ -1,0 +1,157 @@
+//! The report of one result: each row, each group's standing, then the goals.
+
+use super::standing::{self, Standing};
+use super::{Document, figures};
+use crate::goal::Goal;
+use crate::results::{Results, Row, Series, Unit};
+use crate::stats::{self, Estimate};
+
+pub fn summary(results: &Results) -> Document {
+    let mut document = Document::default();
+    document.text(conditions(results));
+    document.text(format!(
+        "Figures are medians, with 95% intervals from {} rounds on. A ratio whose interval holds 1 \
+         is a tie; ? marks one with too few rounds to tell.",
+        stats::FEWEST_SAMPLES
+    ));
+    for (group, rows) in standing::groups(results) {
+        document.heading(group);
+        rows.iter().for_each(|row| add_row(&mut document, row));
+        let standings = Standing::all(&rows).into_iter().filter(Standing::has_mean);
+        standings.for_each(|standing| add_standing(&mut document, &standing));
+    }
+    add_goals(&mut document, results);
+    for (heading, notes) in [("skipped", &results.skipped), ("failed", &results.failures)] {
+        if !notes.is_empty() {
+            document.heading(heading);
+            notes.iter().for_each(|note| document.text(note));
+        }
+    }
+    document
+}
+
+/// When, how long and on what, in a paragraph.
+pub fn conditions(results: &Results) -> String {
+    let (finished, planned) = (results.rounds_finished, results.rounds_planned);
+    let rounds = match finished {
+        _ if finished < planned => format!("interrupted after {finished} of {planned} rounds"),
+        1 => "1 round".to_owned(),
+        _ => format!("{finished} rounds"),
+    };
+    let machine = &results.machine;
+    let kernel = machine.kernel.as_deref().unwrap_or("(version unknown)");
+    let details = [
+        machine.cpu.clone(),
+        Some(format!("{} cores", machine.cores)),
+        (machine.memory_bytes).map(|bytes| figures::quantity(bytes as f64, Unit::Bytes)),
+        Some(format!("{} {} {kernel}", machine.arch, machine.os)),
+        (machine.transparent_huge_pages.as_ref()).map(|mode| format!("THP {mode}")),
+        machine.rustc.clone(),
+        machine.commit.as_ref().map(|id| format!("commit {id}")),
+    ];
+    let settings = (machine.environment.iter()).map(|(name, value)| format!("{name}={value}"));
+    let details = Vec::from_iter(details.into_iter().flatten().chain(settings)).join(", ");
+    let Results { started, scale, .. } = results;
+    format!("{started}, {rounds} at scale {scale}. {details}.")
+}
+
+fn add_row(document: &mut Document, row: &Row) {
+    document.text(format!("{}: {}", row.label(), row.about));
+    let (headline, baseline) = (&row.metrics[0], row.baseline());
+    let compared = row.series.len() > 1 && headline.unit != Unit::Percent;
+    let mut header = vec!["contender".to_owned()];
+    header.extend(row.metrics.iter().map(figures::name));
+    if compared {
+        header.insert(2, format!("{baseline} ÷ this"));
+    }
+    let line = |Series { contender, samples }: &Series| {
+        let mut cells = vec![contender.clone()];
+        cells.extend(row.metrics.iter().map(|metric| {
+            let median = samples.get(&metric.name).map(|s| stats::median(s));
+            median.map_or(String::new(), |m| figures::estimate(m, metric.unit))
+        }));
+        if compared {
+            let ours = row.samples(baseline, &headline.name);
+            let pair = ours.zip(row.samples(contender, &headline.name));
+            let pair = pair.filter(|_| contender != baseline);
+            let ratio = pair.map(|pair| stats::mean_ratio(&[pair]));
+            let verdict = |r| {
+                format!(
+                    "{} {}",
+                    figures::ratio(r),
+                    figures::verdict(r, headline.unit)
+                )
+            };
+            cells.insert(2, ratio.map(verdict).unwrap_or_default());
+        }
+        cells
+    };
+    document.table(header, row.series.iter().map(line));
+    if row.output_varies {
+        document.text("Its output was not the same in every run.");
+    }
+}
+
+fn add_standing(document: &mut Document, standing: &Standing<'_>) {
+    let (metric, baseline, peers) = (standing.metric, standing.baseline(), standing.peers());
+    document.text(format!("{}: {baseline} ÷ each peer", figures::name(metric)));
+    let line = |label: String, rows: &[&Row]| {
+        let verdict = |ratio: Estimate| {
+            let verdict = figures::verdict(ratio, metric.unit);
+            format!("{} {verdict}", figures::factor(ratio.value))
+        };
+        let cell = |peer: &&str| standing.ratio(rows, peer).map(verdict).unwrap_or_default();
+        [label].into_iter().chain(peers.iter().map(cell)).collect()
+    };
+    let lines = standing.rows.iter().map(|row| line(row.label(), &[row]));
+    let mean = line("geometric mean".to_owned(), &standing.rows);
+    document.table([&["workload"], &peers[..]].concat(), lines.chain([mean]));
+}
+
+fn add_goals(document: &mut Document, results: &Results) {
+    let lines = Vec::from_iter(results.goals.iter().filter_map(|g| goal_line(g, results)));
+    if lines.is_empty() {
+        return;
+    }
+    document.heading("goals");
+    if results.scale != 1.0 {
+        document.text("The goals are set for a scale of 1, so these figures are only a guide.");
+    }
+    document.table(["goal", "target", "measured", "set by", "verdict"], lines);
+}
+
+fn goal_line(goal: &Goal, results: &Results) -> Option<Vec<String>> {
+    let outcome = goal.judge(&results.rows)?;
+    let (limit, measured) = match outcome.unit {
+        Some(unit) => (
+            figures::quantity(goal.limit(), unit),
+            figures::estimate(outcome.measured, unit),
+        ),
+        None => (
+            figures::factor(goal.limit()),
+            figures::ratio(outcome.measured),
+        ),
+    };
+    let verdict = [
+        if outcome.met { "met" } else { "missed" },
+        match outcome.measured.could_be(goal.limit()) {
+            Some(true) => ", within the noise",
+            Some(false) => "",
+            None => ", on few rounds",
+        },
+        if outcome.partial {
+            ", measured in part"
+        } else {
+            ""
+        },
+    ];
+    let sign = if goal.is_ceiling() { '≤' } else { '≥' };
+    let target = format!("{sign} {limit}");
+    Some(vec![
+        goal.about.clone(),
+        target,
+        measured,
+        outcome.set_by,
+        verdict.concat(),
+    ])
+}

@@ -1,0 +1,45 @@
+//! regex: a set of rules is compiled and tried, as on loading a configuration.
+
+use bench_worker::{Checksum, Job, Meter, Report};
+use regex::Regex;
+
+use crate::Words;
+
+const RULES: usize = 120;
+const PASSES: usize = 5;
+
+/// `WORD` stands for one word and `WORDS` for a choice of several.
+const TEMPLATES: &[&str] = &[
+    r"^/api/v[0-9]+/WORD/([^/]+)/(WORDS)$",
+    r"(?i)\b(WORDS)\b",
+    r"[a-zA-Z0-9._%+-]+@WORD\.[a-z]{2,6}",
+    r"(?<date>\d{4}-\d{2}-\d{2}) (?<level>INFO|WARN|ERROR) WORD",
+    r"WORD=(\w+)(?:,\s*(WORDS))*",
+    r"https?://(?:www\.)?WORD\.com(?::[0-9]{1,5})?(/[^\s?#]*)?",
+    r"(?:[0-9]{1,3}\.){3}[0-9]{1,3} - (WORDS)",
+    r#"WORD: "(?:[^"\\]|\\.)*""#,
+];
+
+pub fn run(job: &Job) -> Report {
+    let mut words = Words::new(1_000);
+    let patterns: Vec<String> = (TEMPLATES.iter().cycle().take(RULES))
+        .map(|template| {
+            let template = template.replace("WORDS", &words.phrase(12, "|"));
+            template.replace("WORD", words.word())
+        })
+        .collect();
+    let line = format!("2024-05-06 WARN {}", words.phrase(60, " "));
+    let mut checksum = Checksum::default();
+    let mut meter = Meter::start();
+    for _ in 0..job.scaled(PASSES) {
+        let rules: Vec<Regex> = patterns
+            .iter()
+            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+            .collect();
+        for rule in &rules {
+            checksum.add(rule.find(&line).map_or(0, |found| found.end() as u64));
+        }
+        meter.heap_is_full();
+    }
+    meter.finish(checksum.value())
+}

@@ -1,0 +1,27 @@
+//! syn: a crate's files are parsed and kept, then printed again, as a code generator would.
+
+use bench_worker::{Checksum, Job, Meter, Report};
+use quote::ToTokens;
+
+use crate::{Words, rust_source};
+
+const FILES: usize = 30;
+const PASSES: usize = 3;
+
+pub fn run(job: &Job) -> Report {
+    let mut words = Words::new(2_000);
+    let sources: Vec<String> = (0..FILES).map(|_| rust_source::file(&mut words)).collect();
+    let mut checksum = Checksum::default();
+    let mut meter = Meter::start();
+    for _ in 0..job.scaled(PASSES) {
+        let files: Vec<syn::File> = sources
+            .iter()
+            .map(|source| syn::parse_file(source).expect("the input is Rust"))
+            .collect();
+        meter.heap_is_full();
+        for file in &files {
+            checksum.add_bytes(file.to_token_stream().to_string().as_bytes());
+        }
+    }
+    meter.finish(checksum.value())
+}
