@@ -29,7 +29,6 @@ pub(super) enum Claim {
 
 /// One call that asks for a lock.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "profile"), expect(dead_code))]
 pub(super) struct Request {
     pub permits: u32,
     pub claim: Claim,

@@ -181,7 +181,7 @@ impl Table {
 }
 
 #[derive(Default)]
-pub(super) struct Holders {
+pub(in super::super) struct Holders {
     first: Slot,
     tables: OnceLock<Box<Table>>,
 }

@@ -14,8 +14,7 @@ use std::sync::{Arc, PoisonError};
 
 use tokio::sync::Semaphore;
 
-use self::holders::Holders;
-pub(super) use self::holders::{Caller, SlotId};
+pub(super) use self::holders::{Caller, Holders, SlotId};
 use self::ledger::{Bill, Cause, Ledger, Payer};
 pub(super) use self::registry::{Sighting, Waited, waited};
 use self::wait::{Wait, admitting};
