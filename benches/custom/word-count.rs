@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use bench_libraries::Words;
-use bench_worker::{Job, Meter, Report};
+use bench_worker::{Job, Meter, Report, Words};
 
 pub fn run(job: &Job) -> Report {
     let mut words = Words::new(50_000);

@@ -196,7 +196,6 @@ impl Session {
         print(&report::summary(&results), false)?;
         eprintln!("Saved in {}", output.display());
         ensure!(results.failures.is_empty(), "some runs failed");
-        ensure!(!results.rows.is_empty(), "nothing could run here");
         Ok(())
     }
 }

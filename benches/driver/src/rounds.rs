@@ -1,6 +1,6 @@
 //! The measuring loop.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bench_worker::Report;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -49,6 +49,10 @@ pub fn run_all(
         let measured = rows.iter().map(|progress| &progress.row);
         results.rows = measured.filter(|r| !r.series.is_empty()).cloned().collect();
         results.rounds_finished = round + 1;
+        if results.rows.is_empty() {
+            bar.finish_and_clear();
+            bail!("nothing could be measured{}", reasons(&results.skipped));
+        }
         save(results)?;
         if bar.is_hidden() {
             eprintln!("Finished {}", bar.prefix());
@@ -56,6 +60,10 @@ pub fn run_all(
     }
     bar.finish_and_clear();
     Ok(())
+}
+
+fn reasons(notes: &[String]) -> String {
+    notes.iter().map(|note| format!("\n  {note}")).collect()
 }
 
 fn progress_bar(plan: &Plan<'_>, rounds: usize) -> ProgressBar {
@@ -134,7 +142,6 @@ impl<'a> Progress<'a> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use anyhow::bail;
     use bench_worker::Value;
 
     use super::*;

@@ -1,9 +1,7 @@
 //! serde_json: an API response is parsed to `Value`, edited, and written back.
 
-use bench_worker::{Checksum, Job, Meter, Report};
+use bench_worker::{Checksum, Job, Meter, Report, Words};
 use serde_json::{Value, json};
-
-use crate::Words;
 
 const ORDERS: usize = 5_000;
 const PASSES: usize = 4;

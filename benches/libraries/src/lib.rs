@@ -9,11 +9,8 @@ mod rust_source;
 mod string_maps;
 mod syntax;
 mod tasks;
-mod words;
 
 use bench_worker::{Job, Report};
-
-pub use words::{Words, log_uniform};
 
 /// Runs `job`, if it names one of these workloads.
 pub fn run(job: &Job) -> Option<Report> {

@@ -1,9 +1,7 @@
 //! lru: a cache of 300 MB fills and then turns over, with values from 16 B to 64 KiB.
 
-use bench_worker::{Checksum, Job, Latencies, Meter, Report};
+use bench_worker::{Checksum, Job, Latencies, Meter, Report, log_uniform};
 use lru::LruCache;
-
-use crate::log_uniform;
 
 const CAPACITY_BYTES: usize = 300_000_000;
 const LOOKUPS: usize = 150_000;

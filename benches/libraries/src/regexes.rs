@@ -1,9 +1,7 @@
 //! regex: a set of rules is compiled and tried, as on loading a configuration.
 
-use bench_worker::{Checksum, Job, Meter, Report};
+use bench_worker::{Checksum, Job, Meter, Report, Words};
 use regex::Regex;
-
-use crate::Words;
 
 const RULES: usize = 120;
 const PASSES: usize = 5;

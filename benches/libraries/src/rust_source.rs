@@ -1,6 +1,6 @@
 //! Seeded Rust source. Real files would change with the repository, and results with them.
 
-use crate::Words;
+use bench_worker::Words;
 
 /// A few hundred lines: imports, then structs with their methods.
 pub fn file(words: &mut Words) -> String {

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, DefaultHasher};
 
-use bench_worker::{Checksum, Job, Meter, Report};
-
-use crate::Words;
+use bench_worker::{Checksum, Job, Meter, Report, Words};
 
 const RECORDS: usize = 60_000;
 const PASSES: usize = 3;

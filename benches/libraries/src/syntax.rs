@@ -1,9 +1,9 @@
 //! syn: a crate's files are parsed and kept, then printed again, as a code generator would.
 
-use bench_worker::{Checksum, Job, Meter, Report};
+use bench_worker::{Checksum, Job, Meter, Report, Words};
 use quote::ToTokens;
 
-use crate::{Words, rust_source};
+use crate::rust_source;
 
 const FILES: usize = 30;
 const PASSES: usize = 3;

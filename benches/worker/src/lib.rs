@@ -10,6 +10,7 @@ mod job;
 pub mod memory;
 mod meter;
 mod report;
+mod words;
 
 use std::process::ExitCode;
 
@@ -18,6 +19,7 @@ pub use custom::custom_workloads;
 pub use job::Job;
 pub use meter::{Latencies, Meter};
 pub use report::{Report, Value};
+pub use words::{Words, log_uniform};
 
 /// Holds the library that a worker is to preload into the programs it runs, or is empty.
 pub const PRELOAD_VARIABLE: &str = "BENCH_PRELOAD";

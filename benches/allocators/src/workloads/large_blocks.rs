@@ -2,8 +2,7 @@
 
 use std::hint::black_box;
 
-use bench_libraries::log_uniform;
-use bench_worker::{Checksum, Job, Meter, Report};
+use bench_worker::{Checksum, Job, Meter, Report, log_uniform};
 use fastrand::Rng;
 
 use super::filled;
