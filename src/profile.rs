@@ -1,1 +1,20 @@
-//! Profiles.
+//! Profiles of lock contention and of the heap, in the format that pprof tools read.
+//!
+//! Recording is on from the start of the process and needs no call. See [`settings`](crate::settings)
+//! to tune it.
+//!
+//! ```
+//! use spanlock::profile::{self, Kind};
+//!
+//! let before = profile::snapshot(Kind::Mutex);
+//! // ... the work to look at ...
+//! let delta = profile::snapshot(Kind::Mutex).since(&before);
+//!
+//! println!("{delta}");
+//! let mut file = Vec::new(); // or std::fs::File::create("mutex.pb.gz")?
+//! delta.write_pprof(&mut file)?;
+//! # assert!(file.starts_with(&[0x1f, 0x8b]));
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+pub use spanlock_profiler::export::{Kind, Profile, snapshot};

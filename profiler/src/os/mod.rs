@@ -1,10 +1,18 @@
 //! Everything that differs between operating systems. `cfg(native)` is Linux on x86-64 or aarch64.
 
+#[cfg(all(native, feature = "profile"))]
+pub(crate) mod linux;
+#[cfg(feature = "profile")]
+mod process;
+#[cfg(all(native, feature = "cpu"))]
+pub(crate) mod ticks;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
+#[cfg(feature = "profile")]
+pub(crate) use process::*;
 #[cfg(unix)]
 pub(crate) use unix::*;
 #[cfg(windows)]

@@ -126,6 +126,25 @@ fn names_a_directory(text: &[u8]) -> bool {
     !text.trim_ascii().is_empty() && !parse::is_off(text)
 }
 
+/// Unlike the other settings, this allocates if it is set.
+#[cfg(feature = "profile")]
+pub(crate) fn profile_dir_from_environment() -> Option<std::path::PathBuf> {
+    let text =
+        std::env::var_os(PROFILE_DIR).filter(|text| names_a_directory(text.as_encoded_bytes()))?;
+    if os::is_privileged() {
+        os::warn(&[
+            PROFILE_DIR.as_bytes(),
+            b" is ignored in a privileged program",
+        ]);
+        return None;
+    }
+    Some(
+        text.to_str()
+            .map_or(text.as_os_str(), |text| text.trim().as_ref())
+            .into(),
+    )
+}
+
 /// Whether the allocator asks for huge pages.
 #[inline]
 pub fn huge_pages() -> bool {
@@ -215,5 +234,8 @@ pub fn set_heap_sample_interval(bytes: usize) {
 ///
 /// A relative path starts from the present working directory. Does nothing without the `profile` feature.
 pub fn set_profile_dir(directory: Option<&Path>) {
+    #[cfg(feature = "profile")]
+    crate::lifecycle::set_profile_dir(directory);
+    #[cfg(not(feature = "profile"))]
     let _ = directory;
 }

@@ -1,0 +1,247 @@
+//! Names from the symbol tables and DWARF of the files that the process has mapped.
+//!
+//! What is found for an address is cached. The parsed debug info is many times larger, and is dropped.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use addr2line::Loader;
+use object::read::elf::{ElfFile64, NoteIterator};
+use object::{LittleEndian, Object, ObjectSegment};
+
+use super::regions::{self, Key, Region};
+use super::{Line, LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
+use crate::lifecycle::ProcessLock;
+use crate::unwind::module::Module;
+
+static CACHE: ProcessLock<HashMap<Key, Cached>> = ProcessLock::new();
+
+/// What is known about one region.
+struct Cached {
+    mapping: Mapping,
+    /// What the loader added to the file's addresses.
+    bias: u64,
+    /// A library that was rebuilt and loaded again may have the same key.
+    modified: Option<SystemTime>,
+    lines: HashMap<u64, Lines>,
+}
+
+pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
+    let mut cache = CACHE.lock();
+    let regions = regions::all();
+    let cached_addresses: usize = cache.values().map(|cached| cached.lines.len()).sum();
+    if cached_addresses > MOST_CACHED_ADDRESSES.max(2 * addresses.len()) {
+        cache.clear();
+    }
+    cache.retain(|key, _| regions.iter().any(|region| region.key == *key));
+
+    let mut sorted: Vec<u64> = addresses.iter().copied().collect();
+    sorted.sort_unstable();
+    let position = |address| sorted.partition_point(|&other| other < address);
+    let mut symbols = Symbols::default();
+    for (number, region) in regions.iter().enumerate() {
+        let wanted =
+            &sorted[position(region.key.addresses.start)..position(region.key.addresses.end)];
+        if wanted.is_empty() && number != 0 {
+            continue;
+        }
+        let cached = cache
+            .entry(region.key.clone())
+            .or_insert_with(|| Cached::new(region));
+        if cached.is_out_of_date(region) {
+            *cached = Cached::new(region);
+        }
+        cached.look_up(region, wanted);
+        let index = symbols.mappings.len();
+        symbols.mappings.push(cached.mapping.clone());
+        let lines = |address| cached.lines.get(address).cloned().unwrap_or_default();
+        symbols.places.extend(
+            wanted
+                .iter()
+                .map(|address| (*address, (index, lines(address)))),
+        );
+    }
+    symbols
+}
+
+impl Cached {
+    fn new(region: &Region) -> Cached {
+        let source = Source::of(region);
+        let in_file = source.as_ref().map(|source| source.build_id.clone());
+        let build_id = region
+            .is_executable
+            .then(executable_build_id)
+            .or(in_file)
+            .unwrap_or_default();
+        Cached {
+            mapping: Mapping {
+                start: region.key.addresses.start,
+                limit: region.key.addresses.end,
+                file_offset: region.key.file_offset,
+                path: region.path.to_string_lossy().into_owned(),
+                build_id: build_id.iter().map(|byte| format!("{byte:02x}")).collect(),
+                naming: source
+                    .as_ref()
+                    .map_or(Naming::Unreadable, |source| source.naming),
+            },
+            bias: source.map_or(0, |source| source.bias),
+            modified: modified(region),
+            lines: HashMap::new(),
+        }
+    }
+
+    /// A file that could not be read is tried again: the process may only have been out of descriptors.
+    fn is_out_of_date(&self, region: &Region) -> bool {
+        self.mapping.naming == Naming::Unreadable
+            || modified(region).is_some_and(|now| Some(now) != self.modified)
+    }
+
+    fn look_up(&mut self, region: &Region, addresses: &[u64]) {
+        let missing: Vec<u64> = addresses
+            .iter()
+            .copied()
+            .filter(|address| !self.lines.contains_key(address))
+            .collect();
+        if missing.is_empty() {
+            return;
+        }
+        let Some(loader) = Source::of(region).and_then(|source| Loader::new(source.path).ok())
+        else {
+            self.mapping.naming = Naming::Unreadable;
+            return;
+        };
+        let own_address = checkout as *const () as u64;
+        let is_ours = region.key.addresses.contains(&own_address);
+        let checkout = is_ours
+            .then(|| checkout(&loader, own_address.wrapping_sub(self.bias)))
+            .flatten();
+        let mut maker = LineMaker {
+            checkout,
+            ..LineMaker::default()
+        };
+        for address in missing {
+            self.lines.insert(
+                address,
+                lines_at(&loader, address.wrapping_sub(self.bias), &mut maker).into(),
+            );
+        }
+    }
+}
+
+fn modified(region: &Region) -> Option<SystemTime> {
+    (!region.deleted).then(|| region.path.metadata().ok()?.modified().ok())?
+}
+
+/// The frames at an address of the file, innermost first.
+fn lines_at(loader: &Loader, address: u64, maker: &mut LineMaker) -> Vec<Line> {
+    let mut frames = Vec::new();
+    if let Ok(mut found) = loader.find_frames(address) {
+        while let Ok(Some(frame)) = found.next() {
+            let name = frame
+                .function
+                .and_then(|function| Some(function.raw_name().ok()?.into_owned()));
+            let (file, line) = frame
+                .location
+                .map_or((None, None), |location| (location.file, location.line));
+            frames.push((name, file, line));
+        }
+    }
+    // The symbol table has the real function's full path, even where the debug info has a bare name.
+    let (name, file, line) = frames.pop().unwrap_or_default();
+    let Some(real) = loader.find_symbol(address).or(name.as_deref()) else {
+        return Vec::new();
+    };
+    let real = maker.line(real, file, line, false);
+    let inlined = frames
+        .iter()
+        .filter_map(|(name, file, line)| Some(maker.line(name.as_ref()?, *file, *line, true)));
+    inlined.chain([real]).collect()
+}
+
+/// The directory of spanlock's workspace, from the debug info for this function's own `address`.
+/// Taking it from the compiler would put a path in the program that `--remap-path-prefix` misses.
+#[inline(never)]
+fn checkout(loader: &Loader, address: u64) -> Option<String> {
+    let real = lines_at(loader, address, &mut LineMaker::default()).pop()?;
+    let (package, _) = real.function.file.as_ref()?.rsplit_once("/src/")?;
+    package
+        .strip_suffix("profiler")
+        .filter(|root| root.ends_with('/'))
+        .map(str::to_owned)
+}
+
+/// A file that can be read, and is the one that a region was mapped from.
+struct Source {
+    path: PathBuf,
+    build_id: Vec<u8>,
+    bias: u64,
+    naming: Naming,
+}
+
+impl Source {
+    fn of(region: &Region) -> Option<Source> {
+        let by_path = (!region.deleted)
+            .then(|| Source::read(&region.path, &region.key))
+            .flatten();
+        if !region.is_executable {
+            return by_path;
+        }
+        // A deployment may have replaced the executable, and the kernel still has the one that runs.
+        let is_running = |source: &Source| source.build_id == executable_build_id();
+        let by_kernel =
+            || Source::read(Path::new("/proc/self/exe"), &region.key).filter(is_running);
+        by_path.filter(is_running).or_else(by_kernel)
+    }
+
+    fn read(path: &Path, region: &Key) -> Option<Source> {
+        // SAFETY: the process runs code from this file, so changing it in place is already undefined.
+        let bytes = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
+        let file = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
+        // A region is whole pages, so it may begin before its segment and share a page with another.
+        let end = region.file_offset + (region.addresses.end - region.addresses.start);
+        let segment = file.segments().find(|segment| {
+            let (offset, size) = segment.file_range();
+            segment.permissions().executable()
+                && offset < end
+                && region.file_offset < offset.saturating_add(size)
+        })?;
+        let start_in_file = segment
+            .address()
+            .wrapping_sub(segment.file_range().0)
+            .wrapping_add(region.file_offset);
+        Some(Source {
+            path: path.to_owned(),
+            build_id: file.build_id().ok().flatten().unwrap_or_default().to_vec(),
+            bias: region.addresses.start.wrapping_sub(start_in_file),
+            naming: if file.symbols().next().is_some() {
+                Naming::Full
+            } else {
+                Naming::Stripped
+            },
+        })
+    }
+}
+
+/// From memory, so that a profile has it even when the file cannot be read. Empty if there is none.
+fn executable_build_id() -> Vec<u8> {
+    let Some(executable) = Module::executable() else {
+        return Vec::new();
+    };
+    let found = executable.segments(libc::PT_NOTE).find_map(|segment| {
+        let bytes = executable
+            .bytes_from(executable.addresses(segment).start)?
+            .get(..segment.p_filesz as usize)?;
+        let notes = NoteIterator::<object::elf::FileHeader64<LittleEndian>>::new(
+            LittleEndian,
+            segment.p_align,
+            bytes,
+        );
+        let mut notes = notes.ok()?.map_while(Result::ok);
+        notes.find(|note| {
+            note.name() == b"GNU" && note.n_type(LittleEndian) == object::elf::NT_GNU_BUILD_ID
+        })
+    });
+    found.map(|note| note.desc().to_vec()).unwrap_or_default()
+}

@@ -1,0 +1,85 @@
+//! Names from the `backtrace` crate, which knows each system's formats. It does not say which file
+//! an address is in, so one mapping stands for them all.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
+use crate::lifecycle::ProcessLock;
+
+static CACHE: ProcessLock<HashMap<u64, Lines>> = ProcessLock::new();
+
+pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
+    let mut cache = CACHE.lock();
+    if cache.len() > MOST_CACHED_ADDRESSES.max(2 * addresses.len()) {
+        cache.clear();
+    }
+    let checkout = file!()
+        .replace('\\', "/")
+        .rsplit_once("profiler/src/")
+        .map(|(root, _)| root.to_owned());
+    let mut maker = LineMaker {
+        checkout,
+        ..LineMaker::default()
+    };
+    let mut lines = |address| {
+        cache
+            .entry(address)
+            .or_insert_with(|| lines_at(address, &mut maker))
+            .clone()
+    };
+    let places: HashMap<_, _> = addresses
+        .iter()
+        .map(|&address| (address, (0, lines(address))))
+        .collect();
+    if !maker.known.is_empty() {
+        backtrace::clear_symbol_cache();
+    }
+    let named = places.is_empty() || places.values().any(|(_, lines)| !lines.is_empty());
+    let mapping = Mapping {
+        start: 0,
+        limit: u64::MAX,
+        file_offset: 0,
+        path: std::env::current_exe()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        build_id: String::new(),
+        naming: if named {
+            Naming::Full
+        } else {
+            Naming::Stripped
+        },
+    };
+    Symbols {
+        mappings: vec![mapping],
+        places,
+    }
+}
+
+fn lines_at(address: u64, maker: &mut LineMaker) -> Lines {
+    let mut frames = Vec::new();
+    // `resolve` takes a return address, and steps back from it.
+    backtrace::resolve(
+        std::ptr::without_provenance_mut(address.wrapping_add(1) as usize),
+        |symbol| {
+            if let Some(name) = symbol.name() {
+                let file = symbol
+                    .filename()
+                    .map(|file| file.to_string_lossy().replace('\\', "/"));
+                frames.push((
+                    String::from_utf8_lossy(name.as_bytes()).into_owned(),
+                    file,
+                    symbol.lineno(),
+                ));
+            }
+        },
+    );
+    // Windows gives whole paths that need no demangling.
+    let is_bare = |index: usize, name: &str| index + 1 < frames.len() && !name.contains("::");
+    let lines = frames.iter().enumerate();
+    lines
+        .map(|(index, (name, file, line))| {
+            maker.line(name, file.as_deref(), *line, is_bare(index, name))
+        })
+        .collect()
+}

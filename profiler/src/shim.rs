@@ -1,0 +1,65 @@
+//! What `tables` is built on. The loom models compile `tables` over a shim of their own.
+
+use std::ptr::NonNull;
+pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use memmap2::MmapMut;
+
+use crate::os;
+
+/// Whether tables are shrunk to a size that loom can explore.
+pub(crate) const MODEL: bool = false;
+
+/// A constructor that is `const` here. loom's atomics have none.
+macro_rules! constructor {
+    ($body:expr) => {
+        pub(crate) const fn new() -> Self {
+            $body
+        }
+    };
+}
+
+/// An array of atomics.
+macro_rules! repeat {
+    ($value:expr; $count:expr) => {
+        [const { $value }; $count]
+    };
+}
+
+pub(crate) use {constructor, repeat};
+
+/// A mapping begins with its own handle, in a whole cache line so that the words start on one.
+const HEADER: usize = 64;
+const _: () = assert!(size_of::<MmapMut>() <= HEADER);
+
+static MAPPED: AtomicUsize = AtomicUsize::new(0);
+
+/// The bytes mapped for the profiler's tables.
+pub fn resident_bytes() -> usize {
+    MAPPED.load(Relaxed)
+}
+
+/// Maps `count` words, all zero.
+#[cold]
+pub(crate) fn map_words(count: usize) -> Option<NonNull<AtomicU64>> {
+    let _errno = os::KeepErrno::new();
+    let mut mapping = MmapMut::map_anon(HEADER + count * size_of::<AtomicU64>()).ok()?;
+    os::keep_on_small_pages(&mapping);
+    MAPPED.fetch_add(mapping.len(), Relaxed);
+    let start = mapping.as_mut_ptr();
+    // SAFETY: the mapping is page-aligned, writable, longer than the header and not yet shared.
+    unsafe {
+        start.cast::<MmapMut>().write(mapping);
+        NonNull::new(start.add(HEADER).cast())
+    }
+}
+
+/// # Safety
+/// `words` came from `map_words(count)`, and is never used again.
+pub(crate) unsafe fn unmap_words(words: NonNull<AtomicU64>, _count: usize) {
+    let _errno = os::KeepErrno::new();
+    // SAFETY: `map_words` put the handle there, and this is its only read.
+    let mapping = unsafe { words.byte_sub(HEADER).cast::<MmapMut>().read() };
+    MAPPED.fetch_sub(mapping.len(), Relaxed);
+}

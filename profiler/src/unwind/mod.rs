@@ -1,0 +1,158 @@
+//! Stacks from `.eh_frame`, which every Linux program has, so that users need no build flags.
+//!
+//! For each address a **rule** says where the caller's registers are. `cfi` works one out from the
+//! tables of a **module** (the executable or a shared library), and `cache` keeps it for all threads.
+//! A frame without a rule ends the stack. No step allocates or takes a lock, and every read of the
+//! stack is checked first, so a walk is safe in any state of the program, even in a signal handler.
+
+mod cache;
+mod cfi;
+mod memory;
+pub(crate) mod module;
+mod registers;
+
+pub(crate) use memory::OwnStack;
+use memory::StackReader;
+pub(crate) use registers::Registers;
+
+use crate::tables::table::{EntryId, Table};
+use crate::thread;
+
+/// Deep enough for async code in a debug build, at 1 KiB of the caller's stack. The outermost frames
+/// of a deeper stack are left off.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// Takes this thread's stack and puts it in `table`.
+#[inline(never)]
+pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
+    let mut frames = [0; MAX_DEPTH];
+    let registers = Registers::here();
+    let reader = thread::with(|thread| thread.stack.reader(registers.sp));
+    // The first frame is this function's own.
+    let callers = walk(registers, reader, &mut frames)
+        .get(1..)
+        .filter(|callers| !callers.is_empty())?;
+    table.intern(callers, 0).map(|entry| entry.id)
+}
+
+/// The stack of the code that a signal interrupted. This touches no thread-local storage, which may
+/// allocate on first use in a library that was loaded by `dlopen`.
+#[cfg(feature = "cpu")]
+pub(crate) fn interrupted_stack(registers: Registers, frames: &mut [u64; MAX_DEPTH]) -> &[u64] {
+    walk(registers, StackReader::unknown(registers.sp), frames)
+}
+
+/// Fills `frames` with the address in `registers`, and then an address inside each enclosing call.
+fn walk(
+    mut registers: Registers,
+    mut reader: StackReader,
+    frames: &mut [u64; MAX_DEPTH],
+) -> &[u64] {
+    let mut modules = module::Finder::new();
+    let mut depth = 0;
+    while depth < MAX_DEPTH {
+        let pc = registers.pc;
+        frames[depth] = pc;
+        depth += 1;
+        let Some(identity) = modules.identify(pc) else {
+            break;
+        };
+        let rule = cache::get(pc ^ identity).or_else(|| {
+            let rule = cfi::rule_at(&modules.find(pc)?, pc);
+            cache::put(pc ^ identity, rule);
+            Some(rule)
+        });
+        match rule.and_then(|rule| rule.apply(&registers, &mut reader)) {
+            Some(caller) => registers = caller,
+            None => break,
+        }
+    }
+    &frames[..depth]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::{c_int, c_void};
+    use std::hint::black_box;
+
+    use super::*;
+
+    /// The calls that the C runtime's unwinder finds.
+    fn reference() -> Vec<u64> {
+        #[expect(improper_ctypes, reason = "C only hands the vector back to us")]
+        unsafe extern "C" {
+            fn _Unwind_Backtrace(
+                step: extern "C" fn(*mut c_void, &mut Vec<u64>) -> c_int,
+                calls: &mut Vec<u64>,
+            ) -> c_int;
+            fn _Unwind_GetIP(context: *mut c_void) -> u64;
+        }
+        extern "C" fn step(context: *mut c_void, calls: &mut Vec<u64>) -> c_int {
+            // SAFETY: the unwinder passed this context.
+            calls.extend(unsafe { _Unwind_GetIP(context) }.checked_sub(1));
+            0
+        }
+        let mut calls = Vec::new();
+        // SAFETY: the callback takes the argument that it is given.
+        unsafe { _Unwind_Backtrace(step, &mut calls) };
+        calls
+    }
+
+    /// Recurses through large and over-aligned frames, and returns our stack and the reference.
+    #[inline(never)]
+    fn both_stacks(depth: usize) -> (Vec<u64>, Vec<u64>) {
+        #[repr(align(256))]
+        struct Aligned([u8; 5000]);
+        #[inline(never)]
+        fn realigned(depth: usize) -> (Vec<u64>, Vec<u64>) {
+            let local = Aligned([0; 5000]);
+            black_box(&local.0);
+            black_box(both_stacks(depth))
+        }
+        match depth {
+            0 => {
+                let table = Table::new();
+                let id = intern_stack(&table).unwrap();
+                (table.get(id).unwrap().key().collect(), reference())
+            }
+            _ if depth.is_multiple_of(3) => black_box(realigned(depth - 1)),
+            _ => black_box(both_stacks(depth - 1)),
+        }
+    }
+
+    #[test]
+    fn stacks_match_the_c_runtime_with_a_cold_and_a_warm_cache() {
+        for _ in 0..2 {
+            let (ours, reference) = both_stacks(10);
+            // The two were taken by different calls in the innermost function.
+            let start = reference.iter().position(|&call| call == ours[1]).unwrap();
+            assert!(ours.len() > 14, "{ours:x?}");
+            assert_eq!(ours[1..], reference[start..]);
+        }
+    }
+
+    #[test]
+    fn a_deep_stack_keeps_its_innermost_frames() {
+        assert_eq!(both_stacks(150).0.len(), MAX_DEPTH - 1);
+    }
+
+    #[test]
+    fn nonsense_in_the_registers_gives_a_short_stack() {
+        let here = Registers::here();
+        for bad in [0, 8, 4096, here.sp + 3, 1 << 46, u64::MAX - 7, u64::MAX] {
+            let lost = Registers {
+                sp: bad,
+                fp: bad,
+                lr: 0,
+                ..here
+            };
+            for registers in [lost, Registers { pc: bad, ..here }] {
+                let mut frames = [0; MAX_DEPTH];
+                assert_eq!(
+                    walk(registers, StackReader::unknown(registers.sp), &mut frames),
+                    [registers.pc]
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Finds the executable or shared library that an address is in, without the loader's lock.
+//!
+//! `dl_iterate_phdr` holds that lock while it runs the program's callbacks. A thread that waited for
+//! it inside `malloc` could deadlock with one of them, and a forked child could wait for ever.
+//!
+//! A module that has a frame on this thread's stack cannot be unloaded, so its tables are safe to read.
+
+use std::ops::Range;
+use std::{ptr, slice};
+
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+use crate::os::linux::{self, SMALLEST_PAGE};
+use crate::tables::mix;
+
+/// A loaded ELF file.
+pub(crate) struct Module {
+    /// What the loader added to the file's addresses.
+    pub(crate) bias: u64,
+    /// Really valid only while the module is loaded.
+    pub(crate) headers: &'static [Elf64_Phdr],
+}
+
+impl Module {
+    pub(crate) fn executable() -> Option<Module> {
+        let address = linux::auxiliary(libc::AT_PHDR);
+        if address == 0 {
+            return None;
+        }
+        let count = linux::auxiliary(libc::AT_PHNUM) as usize;
+        // SAFETY: the kernel says that the executable's program headers are there.
+        let headers = unsafe {
+            slice::from_raw_parts(
+                ptr::with_exposed_provenance::<Elf64_Phdr>(address as usize),
+                count,
+            )
+        };
+        match headers.iter().find(|header| header.p_type == libc::PT_PHDR) {
+            Some(own) => Some(Module {
+                bias: address.wrapping_sub(own.p_vaddr),
+                headers,
+            }),
+            // A static executable may not say where its headers are. They follow the ELF header.
+            None => Self::mapped_at(address & !(SMALLEST_PAGE - 1)),
+        }
+    }
+
+    /// The module whose ELF header is at `start`, if there is one.
+    fn mapped_at(start: u64) -> Option<Module> {
+        if !start.is_multiple_of(SMALLEST_PAGE) || !linux::is_readable(start) {
+            return None;
+        }
+        let file = ptr::with_exposed_provenance::<Elf64_Ehdr>(start as usize);
+        // SAFETY: the page is readable, and any bytes are a valid header.
+        let Elf64_Ehdr {
+            e_ident,
+            e_phoff,
+            e_phnum,
+            ..
+        } = unsafe { file.read() };
+        let end = e_phoff.checked_add(u64::from(e_phnum) * size_of::<Elf64_Phdr>() as u64)?;
+        if !e_ident.starts_with(b"\x7fELF") || !e_phoff.is_multiple_of(8) || end > SMALLEST_PAGE {
+            return None;
+        }
+        // SAFETY: they are aligned, and in the same page.
+        let headers: &[Elf64_Phdr] = unsafe {
+            slice::from_raw_parts(file.byte_add(e_phoff as usize).cast(), e_phnum.into())
+        };
+        let first = headers
+            .iter()
+            .find(|header| header.p_type == libc::PT_LOAD)?;
+        Some(Module {
+            bias: start.wrapping_sub(first.p_vaddr.wrapping_sub(first.p_offset)),
+            headers,
+        })
+    }
+
+    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
+        self.headers
+            .iter()
+            .filter(move |header| header.p_type == kind)
+    }
+
+    pub(crate) fn addresses(&self, segment: &Elf64_Phdr) -> Range<u64> {
+        let start = self.bias.wrapping_add(segment.p_vaddr);
+        start..start.saturating_add(segment.p_filesz)
+    }
+
+    pub(crate) fn code(&self) -> impl Iterator<Item = &Elf64_Phdr> {
+        self.segments(libc::PT_LOAD)
+            .filter(|segment| segment.p_flags & libc::PF_X != 0)
+    }
+
+    /// The addresses of the code segment that holds `pc`.
+    fn code_around(&self, pc: u64) -> Option<Range<u64>> {
+        self.code()
+            .map(|segment| self.addresses(segment))
+            .find(|code| code.contains(&pc))
+    }
+
+    pub(super) fn eh_frame_hdr(&self) -> Option<u64> {
+        Some(
+            self.addresses(self.segments(libc::PT_GNU_EH_FRAME).next()?)
+                .start,
+        )
+    }
+
+    /// The bytes from `address` to the end of the readable segment that holds it.
+    pub(crate) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        let readable = self
+            .segments(libc::PT_LOAD)
+            .filter(|segment| segment.p_flags & libc::PF_R != 0);
+        let segment = readable
+            .map(|segment| self.addresses(segment))
+            .find(|segment| segment.contains(&address))?;
+        // SAFETY: the loader mapped the segment, and nobody writes the tables and notes that we read.
+        Some(unsafe {
+            slice::from_raw_parts(
+                ptr::with_exposed_provenance(address as usize),
+                (segment.end - address) as usize,
+            )
+        })
+    }
+}
+
+/// Looks up the modules of one walk.
+pub(super) struct Finder {
+    /// The module of the last frame, which most frames share with the one before.
+    last: Range<u64>,
+    identity: u64,
+}
+
+impl Finder {
+    pub(super) fn new() -> Self {
+        Self {
+            last: 0..0,
+            identity: 0,
+        }
+    }
+
+    /// A number that tells the module at `pc` from others that were unloaded from the same place,
+    /// or `None` if it is known to be in no module.
+    ///
+    /// Where libc has no quick way to tell, all modules share one identity. A stale rule then gives a
+    /// wrong stack and nothing worse.
+    #[inline]
+    pub(super) fn identify(&mut self, pc: u64) -> Option<u64> {
+        if !self.last.contains(&pc) {
+            (self.last, self.identity) = match linux::object_finder() {
+                Some(find) => match find.object_at(pc) {
+                    Some(object) => (
+                        object.start..object.end,
+                        mix(mix(object.end ^ mix(object.start)) ^ object.eh_frame_hdr),
+                    ),
+                    // In a static executable, glibc may not know the executable itself.
+                    None => (Module::executable()?.code_around(pc)?, 0),
+                },
+                None => (0..u64::MAX, 0),
+            };
+        }
+        Some(self.identity)
+    }
+
+    #[cold]
+    pub(super) fn find(&self, pc: u64) -> Option<Module> {
+        let executable = Module::executable()?;
+        if executable.code_around(pc).is_some() {
+            return Some(executable);
+        }
+        let start = match linux::object_finder() {
+            Some(find) => find.object_at(pc)?.start,
+            None => nearest_library(&executable, pc)?,
+        };
+        Module::mapped_at(start).filter(|module| module.code_around(pc).is_some())
+    }
+}
+
+/// The start of the last library at or below `pc`, from the list that the loader keeps for debuggers.
+/// This is for musl and for glibc before 2.35. The list may be changing, so each link is checked.
+fn nearest_library(executable: &Module, pc: u64) -> Option<u64> {
+    const DT_DEBUG: u64 = 21;
+    /// `r_map` in `struct r_debug`, and `l_next` in `struct link_map`, whose first word is the bias.
+    const FIRST: u64 = 8;
+    const NEXT: u64 = 24;
+    /// A stale link could lead in a circle.
+    const MOST_LIBRARIES: usize = 4096;
+
+    let read = |address: u64| {
+        // SAFETY: it is aligned, and the kernel has just read it.
+        (address.is_multiple_of(8) && linux::is_readable(address))
+            .then(|| unsafe { linux::read_word(address) })
+    };
+    let mut tags = executable
+        .addresses(executable.segments(libc::PT_DYNAMIC).next()?)
+        .step_by(16);
+    let debug = read(tags.find(|&tag| read(tag) == Some(DT_DEBUG))? + 8)?;
+    let links = std::iter::successors(read(debug.wrapping_add(FIRST)), |link| {
+        read(link.wrapping_add(NEXT))
+    });
+    links
+        .take(MOST_LIBRARIES)
+        .map_while(read)
+        .filter(|&start| start <= pc)
+        .max()
+}
+
+#[cfg(all(test, not(target_feature = "crt-static")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loaders_list_leads_to_the_same_library_as_libc_does() {
+        // SAFETY: the name is a C string, and `Dl_info` is plain data that `dladdr` fills in.
+        let (pc, expected) = unsafe {
+            let function = libc::dlsym(libc::RTLD_NEXT, c"qsort".as_ptr());
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            assert_ne!(libc::dladdr(function, &mut info), 0);
+            (function as u64, info.dli_fbase as u64)
+        };
+        assert_eq!(
+            nearest_library(&Module::executable().unwrap(), pc),
+            Some(expected)
+        );
+        let library = Finder::new().find(pc).unwrap();
+        assert_eq!(library.bias, expected);
+        assert!(library.eh_frame_hdr().is_some());
+    }
+}

@@ -1,0 +1,191 @@
+//! loom models of the recorder's lock-free tables: the crate's own source, over loom's atomics.
+//!
+//! `RUSTFLAGS="--cfg spanlock_loom" cargo test --release -p spanlock-profiler --test models`
+
+#![cfg(spanlock_loom)]
+
+#[allow(dead_code)]
+#[path = "../src/tables/mod.rs"]
+mod tables;
+
+mod shim {
+    use std::ptr::{self, NonNull};
+
+    pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU64};
+
+    pub(crate) const MODEL: bool = true;
+
+    macro_rules! constructor {
+        ($body:expr) => {
+            pub(crate) fn new() -> Self {
+                $body
+            }
+        };
+    }
+
+    macro_rules! repeat {
+        ($value:expr; $count:expr) => {
+            std::array::from_fn(|_| $value)
+        };
+    }
+
+    pub(crate) use {constructor, repeat};
+
+    pub(crate) fn map_words(count: usize) -> Option<NonNull<AtomicU64>> {
+        NonNull::new(
+            Box::into_raw((0..count).map(|_| AtomicU64::new(0)).collect::<Box<[_]>>()).cast(),
+        )
+    }
+
+    pub(crate) unsafe fn unmap_words(words: NonNull<AtomicU64>, count: usize) {
+        // SAFETY: the caller got it from `map_words(count)`.
+        drop(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(words.as_ptr(), count)) });
+    }
+}
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use loom::cell::UnsafeCell;
+use loom::thread::{self, JoinHandle};
+use spanlock_profiler::clock::{self, Nanos};
+use tables::blocks::Blocks;
+use tables::gate::Gate;
+use tables::open::OpenWaits;
+use tables::table::Table;
+
+fn model(test: fn()) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(test);
+}
+
+fn spawn<S: 'static, T: 'static>(shared: &Arc<S>, work: fn(&S) -> T) -> JoinHandle<T> {
+    let shared = Arc::clone(shared);
+    thread::spawn(move || work(&shared))
+}
+
+fn count(table: &Table, key: u64) {
+    table.intern(&[key], 1).unwrap().counters[0].fetch_add(1, Relaxed);
+}
+
+fn contents(table: &Table) -> Vec<(Vec<u64>, u64)> {
+    let mut all: Vec<_> = table
+        .entries()
+        .map(|entry| (entry.key().collect(), entry.counters[0].load(Relaxed)))
+        .collect();
+    all.sort();
+    all
+}
+
+#[test]
+fn racing_threads_share_one_entry_for_a_key_and_lose_no_other() {
+    model(|| {
+        let table = Arc::new(Table::new());
+        let other = spawn(&table, |table| count(table, 7));
+        count(&table, 8);
+        count(&table, 7);
+        other.join().unwrap();
+        assert_eq!(contents(&table), [(vec![7], 2), (vec![8], 1)]);
+    });
+}
+
+#[test]
+fn a_reader_sees_an_entry_whole_or_not_at_all() {
+    model(|| {
+        let table = Arc::new(Table::new());
+        let writer = spawn(&table, |table| count(table, 7));
+        assert!(contents(&table).iter().all(|(key, _)| key == &[7]));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_block_keeps_its_value_while_its_slot_is_fought_over_and_reused() {
+    model(|| {
+        let blocks = Arc::new(Blocks::new());
+        assert!(blocks.insert(8, [1, 2, 3]));
+        let other = spawn(&blocks, |blocks| blocks.insert(16, [4, 5, 6]));
+        assert_eq!(blocks.remove(8), Some([1, 2, 3]));
+        assert!(blocks.insert(24, [7, 8, 9]));
+        assert!(other.join().unwrap());
+        assert_eq!(
+            [8, 16, 24].map(|address| blocks.remove(address)),
+            [None, Some([4, 5, 6]), Some([7, 8, 9])]
+        );
+    });
+}
+
+#[test]
+fn open_waits_are_counted_once_while_a_reader_races_their_ends() {
+    model(|| {
+        let waits = Arc::new(OpenWaits::new());
+        let first = waits.open([0; 4], Nanos(10)).unwrap();
+        let reader = spawn(&waits, |waits| {
+            let mut counted = [0; 2];
+            waits.advance(Nanos(25), |seen| {
+                let wait = seen.description[0];
+                assert_eq!(
+                    (seen.description, seen.started),
+                    ([wait; 4], Nanos(10 + 10 * wait))
+                );
+                counted[wait as usize] += seen.uncounted.0;
+            });
+            counted
+        });
+        let first = waits.close(first, Nanos(30));
+        let second = waits.open([1; 4], Nanos(20)).unwrap();
+        let second = waits.close(second, Nanos(50));
+        let by_reader = reader.join().unwrap();
+        assert_eq!([first.0 + by_reader[0], second.0 + by_reader[1]], [20, 30]);
+        // Each slot was freed exactly once.
+        assert_eq!(
+            [(); 3].map(|()| waits.open([0; 4], Nanos(0)).is_some()),
+            [true, true, false]
+        );
+    });
+}
+
+#[test]
+fn two_waits_never_share_a_slot() {
+    model(|| {
+        let waits = Arc::new(OpenWaits::new());
+        for ticket in [(); 2].map(|()| waits.open([0; 4], Nanos(0)).unwrap()) {
+            waits.close(ticket, Nanos(0));
+        }
+        let other = spawn(&waits, |waits| waits.open([1; 4], Nanos(1)));
+        // Takes both slots and puts the first back, which is what fools a stack without a count.
+        let [first, second] = [2, 3].map(|wait| waits.open([wait; 4], Nanos(wait)));
+        assert_eq!(waits.close(first.unwrap(), Nanos(10)), Nanos(8));
+        let other = other.join().unwrap();
+        let last = waits.open([4; 4], Nanos(4));
+        let open = [(other, 9), (second, 7), (last, 6)].into_iter();
+        let closed = open.filter_map(|(ticket, length)| {
+            Some(assert_eq!(waits.close(ticket?, Nanos(10)), Nanos(length)))
+        });
+        assert_eq!(closed.count(), 2);
+    });
+}
+
+#[test]
+fn no_visitor_is_left_inside_when_a_loan_ends() {
+    struct Lent(UnsafeCell<u32>);
+    // SAFETY: loom checks every access to the cell for races.
+    unsafe impl Sync for Lent {}
+
+    model(|| {
+        let gate = Arc::new(Gate::<Lent>::new());
+        let visitor = spawn(&gate, |gate| {
+            // SAFETY: as above.
+            gate.visit(|lent| lent.0.with(|value| assert_eq!(unsafe { *value }, 1)));
+        });
+        let lent = Lent(UnsafeCell::new(1));
+        let refused = gate.lend(&lent, thread::yield_now, || {
+            gate.lend(&lent, thread::yield_now, || ())
+        });
+        assert_eq!(refused, Some(None));
+        // SAFETY: as above.
+        lent.0.with_mut(|value| unsafe { *value = 2 });
+        visitor.join().unwrap();
+    });
+}
