@@ -56,3 +56,13 @@ mod unwind;
 
 #[cfg(feature = "profile")]
 pub use shim::resident_bytes;
+
+/// Whether the dynamic loader is among the nearest callers from outside this library. It may then
+/// hold locks that starting a thread needs. False where stacks cannot be taken.
+#[cfg(feature = "preload")]
+pub fn called_by_loader() -> bool {
+    cfg_select! {
+        all(native, feature = "profile") => unwind::called_by_loader(),
+        _ => false,
+    }
+}

@@ -42,6 +42,27 @@ pub(crate) fn interrupted_stack(registers: Registers, frames: &mut [u64; MAX_DEP
     walk(registers, StackReader::unknown(registers.sp), frames)
 }
 
+/// Whether glibc's dynamic loader is among the nearest callers from outside this library.
+#[cfg(feature = "preload")]
+#[inline(never)]
+pub(crate) fn called_by_loader() -> bool {
+    const NEAREST: usize = 16;
+    let mut frames = [0; MAX_DEPTH];
+    let registers = Registers::here();
+    // musl's loader is its whole C library, and so has a frame on every stack.
+    let loader = module::Module::loader().filter(|_| cfg!(target_env = "gnu"));
+    let (Some(loader), Some(own)) = (loader, module::Finder::new().find(registers.pc)) else {
+        return false;
+    };
+    let stack = walk(registers, StackReader::unknown(registers.sp), &mut frames);
+    let callers = stack
+        .iter()
+        .skip_while(|&&pc| own.code_around(pc).is_some());
+    callers
+        .take(NEAREST)
+        .any(|&pc| loader.code_around(pc).is_some())
+}
+
 /// Fills `frames` with the address in `registers`, and then an address inside each enclosing call.
 fn walk(
     mut registers: Registers,

@@ -45,6 +45,11 @@ impl Module {
         }
     }
 
+    #[cfg(feature = "preload")]
+    pub(super) fn loader() -> Option<Module> {
+        Self::mapped_at(linux::auxiliary(libc::AT_BASE))
+    }
+
     /// The module whose ELF header is at `start`, if there is one.
     fn mapped_at(start: u64) -> Option<Module> {
         if !start.is_multiple_of(SMALLEST_PAGE) || !linux::is_readable(start) {
@@ -92,7 +97,7 @@ impl Module {
     }
 
     /// The addresses of the code segment that holds `pc`.
-    fn code_around(&self, pc: u64) -> Option<Range<u64>> {
+    pub(super) fn code_around(&self, pc: u64) -> Option<Range<u64>> {
         self.code()
             .map(|segment| self.addresses(segment))
             .find(|code| code.contains(&pc))
