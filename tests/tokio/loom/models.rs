@@ -73,15 +73,15 @@ fn the_live_view_never_mixes_two_holders() {
             let first = caller(1, Claim::Shared);
             let second = caller(2, second_claim);
             let holders = Arc::new(Holders::default());
-            let writer = Arc::clone(&holders);
-            let writer = thread::spawn(move || {
-                writer.unlist(writer.list(first));
-                writer.list(second);
+            let view = Arc::clone(&holders);
+            let reader = thread::spawn(move || {
+                for (seen, _) in view.read() {
+                    assert!(seen == first || seen == second, "{seen:?}");
+                }
             });
-            for (seen, _) in holders.read() {
-                assert!(seen == first || seen == second, "{seen:?}");
-            }
-            writer.join().unwrap();
+            holders.unlist(holders.list(first));
+            holders.list(second);
+            reader.join().unwrap();
         });
     }
 }
