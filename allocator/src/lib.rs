@@ -1,1 +1,52 @@
-//! The global allocator and arena inside spanlock.
+//! The global allocator and the arena inside `spanlock`. Depend on that crate: nothing here is stable.
+//!
+//! # Words
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | block | What the caller gets. |
+//! | class | One of 52 block sizes up to 128 KiB. Those blocks are *small*. |
+//! | slice | 32 KiB, the unit in which memory changes hands inside the allocator. |
+//! | chunk | 64 slices: 2 MiB, one huge page. The unit in which the kernel is asked for memory. |
+//! | region | 256 MiB of address space. Its first chunk's place holds a header that describes the rest. |
+//! | run | Consecutive slices of one region. A *large* block, up to 32 MiB, is a run. |
+//! | span | A run cut into blocks of one class, with a bitmap of the free ones. |
+//! | mapping | A block with a kernel mapping to itself: anything bigger than a large block. |
+//! | pool | The regions that share a page size: *dense* on huge pages, *sparse* on small ones. |
+//! | bin | Spans of one class, behind a lock. A *shard* is one bin for each class. |
+//! | magazine | A thread's stack of free blocks of one class. Its *cache* is one for each class. |
+//!
+//! # One block's life
+//!
+//! `block` turns the layout into a class and pops the `thread`'s `magazine`. When that is empty, the
+//! `cache` refills it from a `bin`, which takes blocks from a `span` in address order. A bin without free
+//! blocks asks the dense `pool` for a run. The pool's `page_heap` picks the place, in a chunk that the
+//! `background` thread has usually pre-zeroed by then.
+//!
+//! A free pushes the block on the magazine of whichever thread frees it, and writes nothing to the block.
+//! A full magazine gives half of its blocks back to their spans, and empty spans go back to the pool.
+//! From there `chores` and `purge` return whatever stays unused to the kernel.
+//!
+//! # Locks
+//!
+//! They are taken in the order of `heap/locks.rs`. While one is held nothing allocates, panics, makes a
+//! system call or calls the profiler.
+
+// Loom's locks cannot be statics. The models include the files that they need.
+#![cfg(not(spanlock_loom))]
+
+mod global;
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_pointer_width = "64",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "portable.rs"
+)]
+mod heap;
+mod stats;
+
+pub use global::{Allocator, release};
+pub use heap::exports::*;
+pub use stats::{Stats, stats};

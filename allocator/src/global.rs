@@ -1,0 +1,64 @@
+//! The allocator as Rust sees it.
+
+use std::alloc::{GlobalAlloc, Layout};
+
+use crate::heap;
+
+/// A global allocator that keeps the heap on pre-zeroed huge pages and gives idle memory back.
+///
+/// Every value of this type is a handle on the same process-wide heap. On systems other than Linux on
+/// x86-64 and aarch64 it forwards to [`std::alloc::System`].
+///
+/// ```
+/// # extern crate spanlock_allocator as spanlock;
+/// #[global_allocator]
+/// static ALLOC: spanlock::Allocator = spanlock::Allocator::new();
+/// # fn main() { assert_eq!(vec![7u8; 100][99], 7); }
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Allocator;
+
+impl Allocator {
+    /// Returns a handle on the heap. Nothing is set up until the first allocation.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self
+    }
+}
+
+// SAFETY: `heap` hands out each block once, with at least the size and alignment asked for, reports
+// failure with null, and aborts where another function would unwind.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller promises a size above zero.
+        unsafe { heap::allocate(layout) }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller promises a size above zero.
+        unsafe { heap::allocate_zeroed(layout) }
+    }
+
+    #[inline(always)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller promises a live block of ours with this layout.
+        unsafe { heap::free(block, layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the caller promises a live block of ours with this layout, and a valid new size.
+        unsafe { heap::reallocate(block, layout, new_size) }
+    }
+}
+
+/// Returns free memory to the system now, and not after the release delay.
+///
+/// This empties every thread's cache and breaks up huge pages that are partly free, so the allocations
+/// that follow are slower. Call it when a phase of work ends, not in a loop.
+pub fn release() {
+    heap::release();
+}

@@ -1,0 +1,40 @@
+//! The heap on Linux.
+
+mod background;
+mod bin;
+mod bits;
+mod block;
+mod cache;
+mod census;
+mod chores;
+mod class;
+mod density;
+mod directory;
+mod doorbell;
+mod fork;
+mod large;
+mod list;
+mod locks;
+mod magazine;
+mod mapping;
+mod os;
+mod page_heap;
+mod pool;
+mod purge;
+mod region;
+mod registry;
+mod shim;
+mod span;
+mod thread;
+mod units;
+
+pub mod raw;
+
+pub(crate) use block::{allocate, allocate_to_fill, allocate_zeroed, free, reallocate};
+pub(crate) use census::census;
+pub(crate) use chores::release;
+
+/// What the crate exports only where it has a heap of its own.
+pub(crate) mod exports {
+    pub use super::raw;
+}

@@ -1,0 +1,394 @@
+//! Every call that the allocator makes to the kernel and to libc. None changes `errno`.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::units::{Address, CHUNK, KIB};
+
+/// The least page size of the supported processors.
+pub const MIN_PAGE: usize = 4 * KIB;
+/// Since Linux 6.1. The libc crate has it for glibc alone.
+const MADV_COLLAPSE: c_int = 25;
+
+/// Runs `call`, and returns the `errno` that it left beside its result.
+fn keeping_errno<T>(call: impl FnOnce() -> T) -> (T, c_int) {
+    // SAFETY: `__errno_location` gives this thread's `errno`, which lives as long as the thread.
+    unsafe {
+        let errno = libc::__errno_location();
+        let saved = errno.read();
+        let result = call();
+        (result, errno.replace(saved))
+    }
+}
+
+/// Ends the process with one line on stderr. A panic would allocate, and must not leave the allocator.
+#[cold]
+pub fn fatal(what: &str, address: Address) -> ! {
+    let digits: [u8; 12] =
+        std::array::from_fn(|place| b"0123456789abcdef"[(address.0 >> (44 - 4 * place)) & 15]);
+    let parts = [b"spanlock: ", what.as_bytes(), b" at 0x", &digits, b"\n"].map(|part: &[u8]| {
+        libc::iovec {
+            iov_base: part.as_ptr().cast_mut().cast(),
+            iov_len: part.len(),
+        }
+    });
+    // SAFETY: each entry describes a live slice, which `writev` only reads.
+    unsafe {
+        libc::writev(libc::STDERR_FILENO, parts.as_ptr(), parts.len() as c_int);
+        libc::abort()
+    }
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions, and answers this from the auxiliary vector.
+    (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize).max(MIN_PAGE)
+}
+
+/// Whether a huge page is one chunk. On x86-64 and aarch64 it is what one page of 8-byte table entries
+/// maps, so that 16 KiB and 64 KiB pages make it 32 MiB and 512 MiB.
+pub fn huge_page_is_a_chunk() -> bool {
+    let page = page_size();
+    page * (page / 8) == CHUNK
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MapError {
+    /// Something else is mapped there.
+    Occupied,
+    NoMemory,
+}
+
+const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+
+fn mmap(at: Option<Address>, len: usize, protection: c_int) -> Result<Address, MapError> {
+    let (hint, fixed) = at.map_or((0, 0), |at| (at.0, libc::MAP_FIXED_NOREPLACE));
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | fixed;
+    let hint = ptr::without_provenance_mut(hint);
+    // SAFETY: without `MAP_FIXED` a new mapping replaces nothing.
+    let (mapped, errno) =
+        keeping_errno(|| unsafe { libc::mmap(hint, len, protection, flags, -1, 0) });
+    if mapped == libc::MAP_FAILED {
+        return Err(match errno {
+            libc::ENOMEM | libc::EAGAIN => MapError::NoMemory,
+            _ => MapError::Occupied,
+        });
+    }
+    let mapped = Address(mapped.expose_provenance());
+    if at.is_some_and(|at| at != mapped) {
+        // Before Linux 4.17 the address is only a hint.
+        // SAFETY: nothing knows of this mapping yet.
+        unsafe { unmap(mapped, len) };
+        return Err(MapError::Occupied);
+    }
+    Ok(mapped)
+}
+
+pub fn map_at(start: Address, len: usize) -> Result<(), MapError> {
+    mmap(Some(start), len, READ_WRITE).map(drop)
+}
+
+pub fn map(len: usize) -> Option<Address> {
+    mmap(None, len, READ_WRITE).ok()
+}
+
+/// Maps `len` bytes, a whole number of pages, at a multiple of `align`.
+pub fn map_aligned(len: usize, align: usize) -> Option<Address> {
+    place_aligned(len, align, READ_WRITE)
+}
+
+fn place_aligned(len: usize, align: usize, protection: c_int) -> Option<Address> {
+    let first = mmap(None, len, protection).ok()?;
+    if first.is_aligned(align) {
+        return Some(first);
+    }
+    // SAFETY: nothing knows of this mapping yet.
+    unsafe { unmap(first, len) };
+    // The kernel fills the address space downwards, so just below is probably free. Mapping more than
+    // is needed comes last, because it can fail under an address-space limit.
+    let below = first.align_down(align);
+    if below.0 != 0 && mmap(Some(below), len, protection).is_ok() {
+        return Some(below);
+    }
+    let padded = len.checked_add(align)?;
+    let outer = mmap(None, padded, libc::PROT_NONE).ok()?;
+    let start = (outer + (align - 1)).align_down(align);
+    // SAFETY: nothing knows of this mapping yet, and all the ranges lie inside it.
+    unsafe {
+        unmap(outer, start - outer);
+        unmap(start + len, outer + padded - (start + len));
+        if keeping_errno(|| libc::mprotect(start.pointer(), len, protection)).0 != 0 {
+            unmap(start, len);
+            return None;
+        }
+    }
+    Some(start)
+}
+
+/// # Safety
+///
+/// The range is the caller's, and nothing in it is used again.
+pub unsafe fn unmap(start: Address, len: usize) -> bool {
+    // SAFETY: the caller gives the range up.
+    len == 0 || keeping_errno(|| unsafe { libc::munmap(start.pointer(), len) }).0 == 0
+}
+
+/// Lengthens a mapping, in place or by moving its pages to a multiple of `align` that `accept` agrees
+/// to. On failure the mapping is as it was.
+///
+/// # Safety
+///
+/// The range is the caller's, and is not used at its old address after a move.
+pub unsafe fn remap(
+    start: Address,
+    len: usize,
+    new_len: usize,
+    align: usize,
+    accept: impl FnOnce(Address) -> bool,
+) -> Option<Address> {
+    // SAFETY: without `MREMAP_MAYMOVE` the mapping can only grow into unmapped space.
+    match keeping_errno(|| unsafe { libc::mremap(start.pointer(), len, new_len, 0) }) {
+        (grown, _) if grown != libc::MAP_FAILED => return Some(Address(grown.expose_provenance())),
+        (_, libc::ENOMEM) => {}
+        _ => return None,
+    }
+    // A move that fails may or may not have unmapped its target, which then can never be unmapped safely.
+    // So make failure remote: the attempt above has ruled out a refusal, and reserving the growth a
+    // second time shows that the address-space limit has room for it.
+    let growth = new_len - len;
+    let target = place_aligned(new_len + growth, align, libc::PROT_NONE)?;
+    let accepted = accept(target);
+    let kept = if accepted { new_len } else { 0 };
+    // SAFETY: the reservation is ours, and holds nothing.
+    unsafe { unmap(target + kept, new_len + growth - kept) };
+    if !accepted {
+        return None;
+    }
+    let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+    let target = target.pointer::<c_void>();
+    // SAFETY: the move replaces only our reservation, and the caller owns the source.
+    let (moved, _) =
+        keeping_errno(|| unsafe { libc::mremap(start.pointer(), len, new_len, flags, target) });
+    (moved != libc::MAP_FAILED).then(|| Address(moved.expose_provenance()))
+}
+
+/// Advice that leaves the contents of memory as they are.
+#[derive(Clone, Copy)]
+#[repr(i32)]
+pub enum Advice {
+    HugePages = libc::MADV_HUGEPAGE,
+    /// Huge pages that are already there stay.
+    SmallPages = libc::MADV_NOHUGEPAGE,
+    /// On part of a huge page, this splits it.
+    Cold = libc::MADV_COLD,
+    Collapse = MADV_COLLAPSE,
+    Populate = libc::MADV_POPULATE_WRITE,
+}
+
+pub fn advise(start: Address, len: usize, advice: Advice) -> bool {
+    // SAFETY: no `Advice` changes what any memory holds.
+    keeping_errno(|| unsafe { libc::madvise(start.pointer(), len, advice as c_int) }).0 == 0
+}
+
+/// Asks for huge pages if they are wanted and can be had, otherwise for small ones. Returns which.
+pub fn choose_pages(start: Address, len: usize, huge: bool) -> bool {
+    let huge = huge && huge_pages_allowed();
+    let advice = if huge {
+        Advice::HugePages
+    } else {
+        Advice::SmallPages
+    };
+    advise(start, len, advice) && huge
+}
+
+pub fn huge_pages_allowed() -> bool {
+    spanlock_profiler::settings::huge_pages() && huge_page_is_a_chunk()
+}
+
+/// Makes a range resident.
+///
+/// # Safety
+///
+/// The range is the caller's, and may be overwritten with zeroes.
+pub unsafe fn populate(start: Address, len: usize) {
+    if !advise(start, len, Advice::Populate) {
+        // Before Linux 5.14, or in a sandbox.
+        for offset in (0..len).step_by(page_size()) {
+            // SAFETY: the caller owns the range.
+            unsafe { (start + offset).pointer::<u8>().write_volatile(0) };
+        }
+    }
+}
+
+/// Gives the pages of a range to the kernel. Returns whether that worked, so that they now read as zero.
+///
+/// # Safety
+///
+/// The range is the caller's, is whole pages, and holds nothing of value.
+pub unsafe fn discard(start: Address, len: usize) -> bool {
+    // SAFETY: the caller gives the contents up.
+    discarding_zeroes() && unsafe { dont_need(start, len) }
+}
+
+unsafe fn dont_need(start: Address, len: usize) -> bool {
+    // SAFETY: the caller gives the contents up.
+    keeping_errno(|| unsafe { libc::madvise(start.pointer(), len, libc::MADV_DONTNEED) }).0 == 0
+}
+
+/// Emulators and sandboxes may report success for advice that they ignore, so try it once on a spare page.
+fn discarding_zeroes() -> bool {
+    const UNKNOWN: u8 = 2;
+    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
+    if ANSWER.load(Relaxed) == UNKNOWN {
+        let len = page_size();
+        let Some(page) = map(len) else { return false };
+        // SAFETY: the page is ours alone until it is unmapped here.
+        unsafe {
+            page.pointer::<u8>().write_volatile(1);
+            if dont_need(page, len) {
+                ANSWER.store((page.pointer::<u8>().read_volatile() == 0).into(), Relaxed);
+            }
+            unmap(page, len);
+        }
+    }
+    ANSWER.load(Relaxed) == 1
+}
+
+/// Calls `each` with the address and size of every resident page in a range that starts on a page. Where
+/// the kernel does not tell, every page counts.
+pub fn for_resident_pages(start: Address, len: usize, mut each: impl FnMut(Address, usize)) {
+    let page = page_size();
+    let mut states = [0u8; CHUNK / MIN_PAGE];
+    for offset in (0..len).step_by(CHUNK) {
+        let (from, len) = (start + offset, CHUNK.min(len - offset));
+        // SAFETY: `states` has a byte for every page of a chunk.
+        let (status, _) =
+            keeping_errno(|| unsafe { libc::mincore(from.pointer(), len, states.as_mut_ptr()) });
+        for (index, state) in states.iter().enumerate().take(len.div_ceil(page)) {
+            if status != 0 || state & 1 != 0 {
+                each(from + index * page, page);
+            }
+        }
+    }
+}
+
+pub fn resident_bytes(start: Address, len: usize) -> usize {
+    let (first, mut bytes) = (start.align_down(page_size()), 0);
+    for_resident_pages(first, start + len - first, |_, page| bytes += page);
+    bytes
+}
+
+/// The process's anonymous memory on huge pages. This allocates.
+pub fn bytes_on_huge_pages() -> Option<usize> {
+    let rollup = keeping_errno(|| std::fs::read_to_string("/proc/self/smaps_rollup"))
+        .0
+        .ok()?;
+    let line = rollup
+        .lines()
+        .find_map(|line| line.strip_prefix("AnonHugePages:"))?;
+    Some(line.split_whitespace().next()?.parse::<usize>().ok()? * KIB)
+}
+
+/// Makes every thread of the process pass a full memory barrier. Returns whether the kernel could.
+pub fn fence_all_threads() -> bool {
+    let membarrier = |command: c_int| {
+        // SAFETY: `membarrier` takes no pointers.
+        keeping_errno(|| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }).0 == 0
+    };
+    let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    fence() || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && fence()
+}
+
+/// Sleeps while `word` holds `expected`. It may return early.
+pub fn futex_wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
+    let timeout = timeout.map(|timeout| libc::timespec {
+        tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
+        tv_nsec: timeout.subsec_nanos().into(),
+    });
+    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
+    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the word and the timeout outlive the call.
+    keeping_errno(|| unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, timeout)
+    });
+}
+
+pub fn futex_wake(word: &AtomicU32) {
+    let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the word outlives the call.
+    keeping_errno(|| unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, 1) });
+}
+
+/// Starts a detached thread with every signal blocked, so that it takes none meant for the application.
+pub fn spawn(main: extern "C" fn(*mut c_void) -> *mut c_void) -> bool {
+    // SAFETY: each structure is initialised by its own libc function before it is read, and `main` takes
+    // no argument that it could outlive.
+    let create = |stack: Option<usize>| unsafe {
+        let mut attributes = MaybeUninit::uninit();
+        let attributes = attributes.as_mut_ptr();
+        if libc::pthread_attr_init(attributes) != 0 {
+            return libc::EAGAIN;
+        }
+        libc::pthread_attr_setdetachstate(attributes, libc::PTHREAD_CREATE_DETACHED);
+        if let Some(stack) = stack {
+            libc::pthread_attr_setstacksize(attributes, stack);
+        }
+        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        libc::sigfillset(all.as_mut_ptr());
+        let mut status =
+            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        if status == 0 {
+            let mut thread = MaybeUninit::uninit();
+            status = libc::pthread_create(thread.as_mut_ptr(), attributes, main, ptr::null_mut());
+            libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+        }
+        libc::pthread_attr_destroy(attributes);
+        status
+    };
+    // A small stack costs little where memory is locked. glibc refuses it if thread-locals do not fit.
+    keeping_errno(|| match create(Some(512 * KIB)) {
+        libc::EINVAL => create(None) == 0,
+        status => status == 0,
+    })
+    .0
+}
+
+pub fn called_by_loader() -> bool {
+    false
+}
+
+pub fn name_this_thread(name: &std::ffi::CStr) {
+    // SAFETY: the kernel copies at most 16 bytes of the string.
+    keeping_errno(|| unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) });
+}
+
+/// Has a function called at the exit of each thread that asks for it.
+#[derive(Clone, Copy)]
+pub struct ExitHook(libc::pthread_key_t);
+
+impl ExitHook {
+    pub fn new(at_exit: unsafe extern "C" fn(*mut c_void)) -> Option<Self> {
+        let mut key = 0;
+        // SAFETY: `key` is a place for the result.
+        let (status, _) =
+            keeping_errno(|| unsafe { libc::pthread_key_create(&mut key, Some(at_exit)) });
+        (status == 0).then_some(Self(key))
+    }
+
+    /// This may call `calloc`.
+    pub fn arm(self) -> bool {
+        // SAFETY: the key is never deleted, and nothing reads through its value.
+        keeping_errno(|| unsafe { libc::pthread_setspecific(self.0, ptr::dangling()) }).0 == 0
+    }
+}
+
+pub fn around_fork(
+    before: unsafe extern "C" fn(),
+    parent: unsafe extern "C" fn(),
+    child: unsafe extern "C" fn(),
+) {
+    // SAFETY: libc calls the three in the order that their names give.
+    keeping_errno(|| unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) });
+}

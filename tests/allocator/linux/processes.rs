@@ -1,0 +1,138 @@
+//! Forks, signals and exits.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+
+use super::blocks::{Block, mixed_heap};
+use super::kernel::{self, KIB, MIB, Watch};
+
+super::cases![
+    Native a_fork_among_allocating_threads_leaves_both_sides_working,
+    Native a_daemon_gives_back_the_heap_that_it_inherited,
+    Always fork_handlers_may_allocate,
+    Always a_blocked_signal_always_reaches_its_waiter,
+    Native the_background_thread_does_not_keep_the_process_alive,
+];
+
+/// Runs `work` in a forked child, and waits for it to succeed.
+pub fn in_child(work: impl FnOnce()) {
+    unsafe {
+        let pid = libc::fork();
+        assert!(pid >= 0);
+        if pid == 0 {
+            libc::alarm(200);
+            libc::_exit(catch_unwind(AssertUnwindSafe(work)).is_err().into());
+        }
+        let mut status = 0;
+        assert_eq!(libc::waitpid(pid, &mut status, 0), pid);
+        assert_eq!(status, 0);
+    }
+}
+
+/// Runs `work` while other threads allocate blocks of all kinds.
+fn among_busy_threads(work: impl FnOnce()) {
+    let done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for bits in [10, 16, 22] {
+            let done = &done;
+            scope.spawn(move || {
+                for seed in (0..).take_while(|_| !done.load(Relaxed)) {
+                    let short_lived = thread::spawn(move || mixed_heap(300 * KIB, bits, seed));
+                    short_lived.join().unwrap().iter().for_each(Block::check);
+                }
+            });
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        done.store(true, Relaxed);
+        outcome.unwrap();
+    });
+}
+
+fn a_fork_among_allocating_threads_leaves_both_sides_working() {
+    let inherited = mixed_heap(20 * MIB, 15, 1);
+    among_busy_threads(|| {
+        for seed in 0..100 {
+            in_child(|| {
+                mixed_heap(2 * MIB, 18, seed).iter().for_each(Block::check);
+                spanlock::release();
+                inherited.iter().for_each(Block::check);
+            });
+        }
+    });
+    inherited.iter().for_each(Block::check);
+}
+
+fn a_daemon_gives_back_the_heap_that_it_inherited() {
+    let burst = mixed_heap(256 * MIB, 14, 2);
+    let daemon = || {
+        let watch = Watch::new();
+        drop(burst);
+        watch.falls_below(32 * MIB);
+        let heap = mixed_heap(256 * MIB, 14, 3);
+        assert!(!kernel::has_huge_pages() || kernel::on_huge_pages() > 220 * MIB);
+        heap.iter().for_each(Block::check);
+    };
+    among_busy_threads(|| {
+        in_child(|| {
+            assert!(unsafe { libc::setsid() } > 0);
+            in_child(daemon);
+        });
+    });
+}
+
+fn fork_handlers_may_allocate() {
+    extern "C" fn allocate() {
+        mixed_heap(MIB, 19, 4).iter().for_each(Block::check);
+    }
+    assert_eq!(
+        unsafe { libc::pthread_atfork(Some(allocate), Some(allocate), Some(allocate)) },
+        0
+    );
+    in_child(|| allocate());
+}
+
+fn a_blocked_signal_always_reaches_its_waiter() {
+    // The background thread starts before the signal is blocked, so it inherits no help.
+    let _heap = mixed_heap(64 * MIB, 16, 5);
+    assert!(kernel::threads() > 1);
+    unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigemptyset(&mut signals);
+        libc::sigaddset(&mut signals, libc::SIGTERM);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
+        for _ in 0..200 {
+            let mut received = 0;
+            libc::kill(libc::getpid(), libc::SIGTERM);
+            thread::yield_now();
+            assert_eq!(
+                (libc::sigwait(&signals, &mut received), received),
+                (0, libc::SIGTERM)
+            );
+        }
+    }
+}
+
+fn the_background_thread_does_not_keep_the_process_alive() {
+    // The child of a fork has only the thread that forked, and ends when that and any others have.
+    let forker = thread::spawn(|| {
+        let pid = unsafe { libc::fork() };
+        if pid == 0 {
+            unsafe { libc::alarm(200) };
+            drop(mixed_heap(64 * MIB, 16, 6));
+            if kernel::threads() != 2 {
+                unsafe { libc::_exit(1) };
+            }
+        }
+        pid
+    });
+    let (pid, mut status) = (forker.join().unwrap(), 0);
+    for _ in 0..1200 {
+        if unsafe { libc::waitpid(pid, &mut status, libc::WNOHANG) } == pid {
+            return assert_eq!(status, 0);
+        }
+        thread::sleep(std::time::Duration::from_millis(100));
+    }
+    unsafe { libc::kill(pid, libc::SIGKILL) };
+    panic!("the child lives on");
+}
