@@ -190,6 +190,7 @@ impl Session {
 
         let workers = Workers::new()?;
         results.skipped = workers.prepare(&mut plan, !self.no_build)?;
+        eprintln!("Saving after each round in {}", output.display());
         let run = |row: &PlannedRow<'_>, contender: &_| workers.run(row, contender, scale);
         rounds::run_all(&plan, &mut results, run, |results| results.save(&output))?;
 

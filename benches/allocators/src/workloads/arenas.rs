@@ -45,23 +45,28 @@ macro_rules! implement_arena {
 
 implement_arena!(bumpalo::Bump);
 
+type Tree<'a> = Option<&'a Node<'a>>;
+
 struct Node<'a> {
-    children: Option<(&'a Node<'a>, &'a Node<'a>)>,
+    left: Tree<'a>,
+    right: Tree<'a>,
     values: [u64; 2],
 }
 
 /// Builds, walks and drops a tree of 128 MiB, four times.
 pub fn tree<A: Arena>(job: &Job) -> Report {
-    fn build<A: Arena>(arena: &A, nodes: usize) -> &Node<'_> {
-        let half = nodes.saturating_sub(1) / 2;
-        arena.alloc(Node {
-            children: (half > 0).then(|| (build(arena, half), build(arena, half))),
+    fn build<A: Arena>(arena: &A, nodes: usize) -> Tree<'_> {
+        let below = nodes.checked_sub(1)?;
+        Some(arena.alloc(Node {
+            left: build(arena, below / 2),
+            right: build(arena, below.div_ceil(2)),
             values: [nodes as u64, 1],
-        })
+        }))
     }
-    fn walk(node: &Node<'_>) -> u64 {
-        let below = node.children.map(|(left, right)| walk(left) + walk(right));
-        node.values[0] + node.values[1] + below.unwrap_or(0)
+    fn walk(tree: Tree<'_>) -> u64 {
+        tree.map_or(0, |node| {
+            node.values[0] + node.values[1] + walk(node.left) + walk(node.right)
+        })
     }
 
     let nodes = job.scaled(128 << 20) / size_of::<Node<'_>>();

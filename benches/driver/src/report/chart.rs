@@ -74,13 +74,18 @@ fn chart(group: &str, standing: &Standing<'_>) -> String {
         Unit::PerSecond => "Longer is better. ",
         Unit::Percent => "",
     };
+    let mut bars = panels.iter().flat_map(|panel| &panel.bars);
+    let intervals = match bars.any(|bar| bar.length.interval.is_some()) {
+        true => ", with 95% intervals",
+        false => "",
+    };
     format!(
         "<svg xmlns='http://www.w3.org/2000/svg' role='img' width='{width}' height='{top}' \
          viewBox='0 0 {width} {top}' font-family='sans-serif' font-size='12' fill='{INK}'>\n\
          <title>{title}</title>\n\
          <rect width='100%' height='100%' fill='white'/>\n\
          <text x='{MARGIN}' y='26' font-size='16' font-weight='bold'>{title}</text>\n\
-         <text x='{MARGIN}' y='44'>{direction}Medians, with 95% intervals.</text>\n\
+         <text x='{MARGIN}' y='44'>{direction}Medians{intervals}.</text>\n\
          {body}</svg>\n"
     )
 }
@@ -123,7 +128,7 @@ fn mean_panel<'a>(standing: &Standing<'a>) -> Panel<'a> {
 
 impl Panel<'_> {
     fn draw(&self, baseline: &str) -> String {
-        // One wild interval is cut off, and does not squash every bar.
+        // One wild interval is cut off and dashed, and does not squash every bar.
         let longest = self.bars.iter().map(|bar| bar.length.value);
         let full = longest.fold(f64::MIN_POSITIVE, f64::max) * 1.15;
         let x = |value: f64| NAME_WIDTH as f64 + BAR_WIDTH as f64 * (value / full).clamp(0.0, 1.0);
@@ -147,9 +152,10 @@ impl Panel<'_> {
             );
             if let Some((low, high)) = bar.length.interval {
                 end = x(high);
+                let start = x(low);
+                let dashes = if high > full { "3 2" } else { "none" };
                 svg += &format!(
-                    "<path d='M{:.1} {middle}H{end:.1}' stroke='{INK}'/>",
-                    x(low)
+                    "<path d='M{start:.1} {middle}H{end:.1}' stroke='{INK}' stroke-dasharray='{dashes}'/>"
                 );
             }
             let (left, figure) = (end + 5.0, &bar.figure);

@@ -16,7 +16,9 @@ pub fn summary(results: &Results) -> Document {
     ));
     for (group, rows) in standing::groups(results) {
         document.heading(group);
-        rows.iter().for_each(|row| add_row(&mut document, row));
+        for row in &rows {
+            add_row(&mut document, row, results.rounds_finished);
+        }
         let standings = Standing::all(&rows).into_iter().filter(Standing::has_mean);
         standings.for_each(|standing| add_standing(&mut document, &standing));
     }
@@ -55,8 +57,12 @@ pub fn conditions(results: &Results) -> String {
     format!("{started}, {rounds} at scale {scale}. {details}.")
 }
 
-fn add_row(document: &mut Document, row: &Row) {
-    document.text(format!("{}: {}", row.label(), row.about));
+fn add_row(document: &mut Document, row: &Row, rounds: usize) {
+    let fewer_rounds = match row.series[0].samples.values().map(Vec::len).max() {
+        Some(own) if own < rounds => format!(" ({own} of the {rounds} rounds)"),
+        _ => String::new(),
+    };
+    document.text(format!("{}: {}{fewer_rounds}", row.label(), row.about));
     let (headline, baseline) = (&row.metrics[0], row.baseline());
     let compared = row.series.len() > 1 && headline.unit != Unit::Percent;
     let mut header = vec!["contender".to_owned()];
