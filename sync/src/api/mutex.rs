@@ -1,0 +1,140 @@
+//! `Mutex`, `FairMutex` and `ReentrantMutex`.
+
+use super::{deadline_after, guard_if};
+use crate::engine::state::Mode::Exclusive;
+use crate::lock::Lock;
+use lock_api::GuardNoSend;
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+/// A mutual exclusion lock that records who made whom wait.
+///
+/// It has the methods of `parking_lot::Mutex`, and like it is not poisoned by a panic. A running
+/// thread may take it ahead of sleeping waiters, but only for a millisecond: no waiter starves.
+/// [`RawMutex::named`] gives it a name.
+pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
+/// Access to the value in a [`Mutex`], which is unlocked on drop.
+pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
+/// A [`MutexGuard`] narrowed to a part of the value.
+pub type MappedMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawMutex, T>;
+
+/// A [`Mutex`] whose every unlock is fair: it passes the lock to the longest waiter.
+pub type FairMutex<T> = lock_api::Mutex<RawFairMutex, T>;
+/// Access to the value in a [`FairMutex`], which is unlocked on drop.
+pub type FairMutexGuard<'a, T> = lock_api::MutexGuard<'a, RawFairMutex, T>;
+/// A [`FairMutexGuard`] narrowed to a part of the value.
+pub type MappedFairMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawFairMutex, T>;
+
+/// A [`Mutex`] that its holder may lock again, and that therefore gives only shared access.
+///
+/// To name one, use `ReentrantMutex::from_raw(RawMutex::named("log"), RawThreadId, value)`.
+pub type ReentrantMutex<T> = lock_api::ReentrantMutex<RawMutex, RawThreadId, T>;
+/// Access to the value in a [`ReentrantMutex`], which is unlocked when the last guard is dropped.
+pub type ReentrantMutexGuard<'a, T> = lock_api::ReentrantMutexGuard<'a, RawMutex, RawThreadId, T>;
+/// A [`ReentrantMutexGuard`] narrowed to a part of the value.
+pub type MappedReentrantMutexGuard<'a, T> =
+    lock_api::MappedReentrantMutexGuard<'a, RawMutex, RawThreadId, T>;
+
+/// The lock inside a [`Mutex`], for use with [`lock_api`].
+pub struct RawMutex(pub(super) Lock<false>);
+
+/// The lock inside a [`FairMutex`], for use with [`lock_api`].
+pub struct RawFairMutex(Lock<false>);
+
+/// The two raw mutexes differ only in what a plain unlock does.
+macro_rules! raw_mutex {
+    ($raw:ident, $unlock:ident) => {
+        impl $raw {
+            /// An unlocked mutex with a name, to pass to `from_raw`. The name is the `lock` label
+            /// of its samples, and what the live view calls it. Many locks may share one.
+            ///
+            /// # Panics
+            /// If the name is 64 KiB or longer.
+            #[track_caller]
+            pub const fn named(name: &'static str) -> Self {
+                Self(Lock::named(name))
+            }
+        }
+
+        // SAFETY: an exclusive hold of a `Lock` excludes all others, and orders memory as required.
+        unsafe impl lock_api::RawMutex for $raw {
+            const INIT: Self = Self(Lock::new());
+
+            type Guard = GuardNoSend;
+
+            #[inline]
+            #[track_caller]
+            fn lock(&self) -> GuardNoSend {
+                self.0.lock(Exclusive);
+                GuardNoSend::new()
+            }
+
+            #[inline]
+            #[track_caller]
+            fn try_lock(&self) -> Option<GuardNoSend> {
+                guard_if(self.0.try_lock(Exclusive))
+            }
+
+            #[inline]
+            unsafe fn unlock(&self, _: GuardNoSend) {
+                // SAFETY: the caller holds the mutex.
+                unsafe { self.0.$unlock(Exclusive) };
+            }
+
+            #[inline]
+            fn is_locked(&self) -> bool {
+                self.0.state().is_held()
+            }
+        }
+
+        // SAFETY: as for `RawMutex`. `bump` cannot unwind.
+        unsafe impl lock_api::RawMutexFair for $raw {
+            #[inline]
+            unsafe fn unlock_fair(&self, _: GuardNoSend) {
+                // SAFETY: the caller holds the mutex.
+                unsafe { self.0.unlock_fair(Exclusive) };
+            }
+
+            #[inline]
+            unsafe fn bump(&self, _: &mut GuardNoSend) {
+                // SAFETY: the caller holds the mutex.
+                unsafe { self.0.bump(Exclusive) };
+            }
+        }
+
+        // SAFETY: as for `RawMutex`.
+        unsafe impl lock_api::RawMutexTimed for $raw {
+            type Duration = Duration;
+            type Instant = Instant;
+
+            #[inline]
+            #[track_caller]
+            fn try_lock_for(&self, timeout: Duration) -> Option<GuardNoSend> {
+                guard_if(self.0.lock_until(Exclusive, || deadline_after(timeout)))
+            }
+
+            #[inline]
+            #[track_caller]
+            fn try_lock_until(&self, deadline: Instant) -> Option<GuardNoSend> {
+                guard_if(self.0.lock_until(Exclusive, || Some(deadline)))
+            }
+        }
+    };
+}
+
+raw_mutex!(RawMutex, unlock);
+raw_mutex!(RawFairMutex, unlock_fair);
+
+/// How a [`ReentrantMutex`] tells threads apart.
+pub struct RawThreadId;
+
+// SAFETY: no two running threads have the same thread-local at the same address.
+unsafe impl lock_api::GetThreadId for RawThreadId {
+    const INIT: Self = RawThreadId;
+
+    #[inline]
+    fn nonzero_thread_id(&self) -> NonZeroUsize {
+        thread_local!(static PLACE: u8 = const { 0 });
+        PLACE.with(|place| std::ptr::NonNull::from(place).addr())
+    }
+}

@@ -1,0 +1,279 @@
+//! What a thread does when it finds the lock taken.
+
+use super::account::Charge;
+use super::queue::{NoUnwind, Node, NodeRef};
+use super::report::{self, Bill, Label};
+use super::state::{Mode, State};
+use super::stopwatch::Stopwatch;
+use super::visit::Visit;
+use super::word::Word;
+use crate::holds::Holder;
+use crate::recorder;
+use crate::shim::MODEL;
+use crate::shim::atomic::Ordering::Relaxed;
+use spanlock_profiler::clock::Nanos;
+use std::panic::Location;
+use std::time::Instant;
+
+/// Spinning outside the queue. Long enough for a short hold to end; short enough that a thread
+/// seldom loses its CPU here, where nobody can see it wait.
+const ALONE: Backoff = Backoff {
+    pause: 100,
+    longest: 800,
+    looks: 5,
+};
+
+/// Spinning in the queue, for about as long as it takes to sleep and be woken. Each look takes the
+/// lock's cache line from its holder, so they are far apart.
+const QUEUED: Backoff = Backoff {
+    pause: 400,
+    longest: 3_000,
+    looks: 10,
+};
+
+/// A thread that finds this many awake in the queue sleeps without spinning there.
+const CROWD: u32 = 2;
+
+/// A thread's wish for a lock.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    /// `Drain` stands for an upgrade, whose claim has been made.
+    pub(crate) mode: Mode,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) label: Label,
+    pub(crate) location: Option<&'static Location<'static>>,
+    pub(crate) thread: Option<&'static Holder>,
+}
+
+impl Request {
+    fn has_expired(&self) -> bool {
+        self.deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+/// Takes the lock, waiting if need be. False if the deadline came first.
+///
+/// # Panics
+/// If hundreds of millions of read guards have been leaked.
+pub(crate) fn acquire(word: &Word, request: &Request) -> bool {
+    let reading = !matches!(request.mode, Mode::Exclusive | Mode::Drain);
+    assert!(
+        !(reading && word.state().is_full()),
+        "too many readers hold this RwLock"
+    );
+    let mut mode = request.mode;
+    // Losing a race for a lock that would have let us in is not a wait.
+    if advance(word, &mut mode) {
+        return true;
+    }
+    let mut waiter = Waiter {
+        word,
+        request,
+        mode,
+        watch: Stopwatch::start(request.label),
+    };
+    let acquired = waiter.spin_alone() || waiter.wait_in_queue();
+    waiter.watch.stop();
+    acquired
+}
+
+/// Goes as far towards the lock as it can from outside the queue. True once the lock is held.
+fn advance(word: &Word, mode: &mut Mode) -> bool {
+    if *mode != Mode::Drain {
+        let Some(before) = word.admit(*mode) else {
+            return false;
+        };
+        if *mode != Mode::Exclusive || before.admits(Mode::Drain) {
+            word.entered(*mode, before);
+            return true;
+        }
+        *mode = Mode::Drain;
+    }
+    let drained = word.is_drained();
+    if drained {
+        word.entered(Mode::Exclusive, State::FREE);
+    }
+    drained
+}
+
+struct Waiter<'a> {
+    word: &'a Word,
+    request: &'a Request,
+    /// What it waits for while outside the queue.
+    mode: Mode,
+    watch: Stopwatch,
+}
+
+/// What a node does next if the lock is not to be had.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Otherwise {
+    Spin,
+    Sleep,
+    GiveUp,
+}
+
+/// The pauses between a spinning thread's looks at the lock, in nanoseconds. Each is twice the last.
+struct Backoff {
+    pause: u64,
+    longest: u64,
+    looks: u64,
+}
+
+impl Iterator for Backoff {
+    type Item = Nanos;
+
+    fn next(&mut self) -> Option<Nanos> {
+        self.looks = self.looks.checked_sub(1)?;
+        if MODEL {
+            self.looks = 0;
+        }
+        let pause = self.pause;
+        self.pause = self.longest.min(pause * 2);
+        Some(Nanos(pause))
+    }
+}
+
+impl Waiter<'_> {
+    /// Spins outside the queue, where the holder need not know of it. True if that got the lock.
+    fn spin_alone(&mut self) -> bool {
+        if self.watch.keeps_everything() {
+            return false;
+        }
+        for pause in ALONE {
+            self.watch.pause_alone(pause);
+            if let Some(charge) = self.watch.charge_alone() {
+                let mut visit = Visit::begin(self.word, self.watch.now());
+                let unblamed = self.blame(&mut visit, charge);
+                self.end(visit, unblamed);
+            }
+            self.watch.take_stack_if_due();
+            if advance(self.word, &mut self.mode) {
+                self.watch.read_clock();
+                if let Some(handoff) = self.watch.charge_alone() {
+                    report::settle(
+                        self.request.label,
+                        Bill {
+                            handoff,
+                            ..Bill::default()
+                        },
+                    );
+                }
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Lays `charge` on the holder. Returns it if there is none.
+    fn blame(&self, visit: &mut Visit, charge: Charge) -> Charge {
+        if visit.blame_holder(self.mode, charge) {
+            Charge::NONE
+        } else {
+            charge
+        }
+    }
+
+    fn end(&self, visit: Visit, unblamed: Charge) {
+        let mut bill = visit.end();
+        bill.handoff = bill.handoff + unblamed;
+        report::settle(self.request.label, bill);
+    }
+
+    /// Waits in the queue. False if the deadline came first.
+    #[inline(never)]
+    fn wait_in_queue(&mut self) -> bool {
+        let recorded = self.watch.is_recorded();
+        let node = Node::new(
+            self.word.address(),
+            Some(*self.request),
+            self.watch.started(),
+        );
+        node.mode.set(self.mode);
+        let no_unwind = NoUnwind;
+
+        let mut visit = Visit::begin(self.word, self.watch.read_clock());
+        self.watch.set_clock(visit.now);
+        let charge = self.watch.charge_alone();
+        let mut unblamed = charge.map_or(Charge::NONE, |charge| self.blame(&mut visit, charge));
+        // SAFETY: `node` is not moved. The loop ends only by `leave`, `sleep` returns only with no
+        // ring owed, and `no_unwind` closes the other way out.
+        let (node, others_awake) = unsafe { visit.join(&node, recorded) };
+        let mut backoff = QUEUED;
+        if others_awake >= CROWD {
+            backoff.looks = 0;
+        }
+
+        let mut otherwise = Otherwise::Spin;
+        let acquired = loop {
+            if visit.acquire(node) {
+                break true;
+            }
+            let mode = node.mode.get();
+            match otherwise {
+                Otherwise::GiveUp => {
+                    if mode == Mode::Drain {
+                        let upgrading = self.request.mode == Mode::Drain;
+                        visit.withdraw_claim(upgrading.then_some(Mode::Upgradable));
+                    }
+                    break false;
+                }
+                Otherwise::Sleep => {
+                    node.stack.set(self.watch.stack());
+                    visit.fall_asleep(node);
+                    self.end(visit, std::mem::take(&mut unblamed));
+                    otherwise = self.sleep(node);
+                    backoff = QUEUED;
+                }
+                Otherwise::Spin => {
+                    self.end(visit, std::mem::take(&mut unblamed));
+                    otherwise = self.spin(node, mode, &mut backoff);
+                }
+            }
+            visit = Visit::begin(self.word, self.watch.now());
+        };
+        visit.leave(node, recorded);
+        self.watch.set_clock(visit.now);
+        self.end(visit, unblamed);
+        no_unwind.dismiss();
+        acquired
+    }
+
+    /// Spins until the lock is worth a visit, or until it is time for something else.
+    fn spin(&mut self, node: NodeRef, mode: Mode, backoff: &mut Backoff) -> Otherwise {
+        loop {
+            if self.request.has_expired() {
+                self.watch.read_clock();
+                return Otherwise::GiveUp;
+            }
+            let Some(pause) = backoff.next() else {
+                self.watch.prepare_to_sleep();
+                return Otherwise::Sleep;
+            };
+            self.watch.pause(pause);
+            self.watch.take_stack_if_due();
+            if node.granted.load(Relaxed) || self.word.state().admits(mode) {
+                return Otherwise::Spin;
+            }
+        }
+    }
+
+    fn sleep(&mut self, node: NodeRef) -> Otherwise {
+        let rung = node.bell.wait(self.request.deadline);
+        if !rung {
+            let mut visit = Visit::begin(self.word, recorder::now());
+            let ring_is_owed = !visit.get_up(node);
+            self.end(visit, Charge::NONE);
+            if ring_is_owed {
+                node.bell.wait(None);
+            }
+        }
+        self.watch.read_clock();
+        self.watch.take_stack_if_due();
+        if rung {
+            Otherwise::Spin
+        } else {
+            Otherwise::GiveUp
+        }
+    }
+}

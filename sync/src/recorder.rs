@@ -1,0 +1,31 @@
+//! The clock and the profiles. The tests put a recorder of their own in this module's place.
+
+use spanlock_profiler::clock::Nanos;
+use spanlock_profiler::contention;
+
+pub(crate) use spanlock_profiler::clock::now;
+pub(crate) use spanlock_profiler::contention::{OpenWait, capture, record_block, record_mutex};
+pub(crate) use spanlock_profiler::settings::lock_threshold_nanos as threshold;
+
+/// Whether a wait that this thread begins now belongs in the profiles.
+pub(crate) fn is_recording() -> bool {
+    // So long a wait is refused only if recording is off or the thread works for the profiler.
+    contention::sample(Nanos(u64::MAX)).is_some()
+}
+
+/// Spins until `moment`, and returns the time.
+pub(crate) fn spin_until(moment: Nanos) -> Nanos {
+    loop {
+        std::hint::spin_loop();
+        let now = now();
+        if now >= moment {
+            return now;
+        }
+    }
+}
+
+/// A seed for this thread's sampling, unlike any other thread's.
+pub(crate) fn seed() -> u64 {
+    let now = now();
+    now.0 ^ (std::ptr::from_ref(&now).addr() as u64).rotate_left(32)
+}
