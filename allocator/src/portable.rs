@@ -37,7 +37,9 @@ pub(crate) unsafe fn reallocate(block: *mut u8, layout: Layout, new_size: usize)
     unsafe { System.realloc(block, layout, new_size) }
 }
 
-pub(crate) fn release() {}
+pub(crate) fn release() -> bool {
+    false
+}
 
 pub(crate) fn census() -> Stats {
     Stats::default()

@@ -57,7 +57,11 @@ fn start_or_stand_in(reasons: Reasons) {
 
 /// As `malloc`, we may be called by the loader, holding locks that `pthread_create` takes.
 fn may_create_thread() -> bool {
-    !cfg!(feature = "preload") || !os::called_by_loader()
+    #[cfg(feature = "preload")]
+    if spanlock_profiler::called_by_loader() {
+        return false;
+    }
+    true
 }
 
 /// In the child of a fork, which has no such thread.

@@ -156,17 +156,17 @@ fn trim_bins() {
 }
 
 /// Moves all the free memory that can be moved to the pools, and releases their empty chunks.
-pub fn release_chunks(method: Method) {
+/// Returns whether there were any.
+pub fn release_chunks(method: Method) -> bool {
     registry::close_caches();
     registry::empty_idle_caches(thread::local().cache());
     trim_bins();
-    purge::release_spare(Ticks(0), usize::MAX, method);
+    purge::release_spare(Ticks(0), usize::MAX, method)
 }
 
-/// Releases all that can be released.
-pub fn release() {
-    release_chunks(Method::Discard);
-    purge::release_free_slices();
+/// Releases all that can be released. Returns whether there was anything.
+pub fn release() -> bool {
+    release_chunks(Method::Discard) | purge::release_free_slices()
 }
 
 pub fn fork_lock() -> &'static dyn ForkLock {

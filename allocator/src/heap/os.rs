@@ -355,10 +355,6 @@ pub fn spawn(main: extern "C" fn(*mut c_void) -> *mut c_void) -> bool {
     .0
 }
 
-pub fn called_by_loader() -> bool {
-    false
-}
-
 pub fn name_this_thread(name: &std::ffi::CStr) {
     // SAFETY: the kernel copies at most 16 bytes of the string.
     keeping_errno(|| unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) });

@@ -68,41 +68,61 @@ impl PageHeap {
         }
     }
 
-    /// Finds room in chunks that are held already.
+    /// Finds room in a partly used chunk.
     ///
     /// The chunk whose longest free run is the shortest that fits comes first. That fills up the fuller
     /// chunks, keeps long runs for long requests, and lets the emptier chunks drain.
-    pub fn find_held(&self, len: Slices, align: usize) -> Option<Address> {
+    pub fn find_partial(&self, len: Slices, align: usize) -> Option<Address> {
         let step = align.div_ceil(SLICE);
         let sure_fit = self.occupied & u64::MAX.unbounded_shl((len.0 + step - 1) as u32);
-        if let Some(chunk) = self
+        let chunk = self
             .partial
-            .get(sure_fit.trailing_zeros() as usize)
-            .and_then(List::first)
-        {
-            let starts = bits::run_starts((!chunk.used.get()).into(), len.0);
-            let slice = bits::lowest(starts & u128::from(bits::multiples(step)))?;
-            return Some(chunk.start() + slice * SLICE);
-        }
-        (self.spare > 0).then(|| self.find_chunks(len, |region| region.spare.get()))?
+            .get(sure_fit.trailing_zeros() as usize)?
+            .first()?;
+        let starts = bits::run_starts((!chunk.used.get()).into(), len.0);
+        let slice = bits::lowest(starts & u128::from(bits::multiples(step)))?;
+        Some(chunk.start() + slice * SLICE)
+    }
+
+    /// Finds room in chunks that are held already.
+    pub fn find_held(&self, len: Slices, align: usize) -> Option<Address> {
+        self.find_partial(len, align)
+            .or_else(|| self.find_spare(len, align))
+    }
+
+    /// Finds room in empty chunks that are resident.
+    pub fn find_spare(&self, len: Slices, align: usize) -> Option<Address> {
+        (self.spare > 0).then(|| self.find_chunks(len, align, |region| region.spare.get()))?
     }
 
     /// Finds room in empty chunks, resident or not.
-    pub fn find_empty(&self, len: Slices) -> Option<Address> {
-        self.find_chunks(len, |region| region.empty.get())
+    pub fn find_empty(&self, len: Slices, align: usize) -> Option<Address> {
+        self.find_chunks(len, align, |region| region.empty.get())
     }
 
     /// Finds a chunk that is neither in use nor resident.
     pub fn find_fresh(&self) -> Option<Address> {
-        self.find_chunks(Slices(1), |region| region.empty.get() & !region.spare.get())
+        self.find_chunks(Slices(1), CHUNK, |region| {
+            region.empty.get() & !region.spare.get()
+        })
     }
 
-    /// The first fit, so that the later chunks are the ones that stay idle and get released.
-    fn find_chunks(&self, len: Slices, candidates: impl Fn(&Region) -> u128) -> Option<Address> {
-        let chunks = len.0.div_ceil(SLICES_PER_CHUNK);
+    /// The first fit, so that the later chunks are the ones that stay idle and get released. It begins
+    /// in the free end of the chunk before, or blocks of just over a chunk would take two each.
+    fn find_chunks(
+        &self,
+        len: Slices,
+        align: usize,
+        candidates: impl Fn(&Region) -> u128,
+    ) -> Option<Address> {
         self.regions().find_map(|region| {
-            bits::lowest(bits::run_starts(candidates(region), chunks))
-                .map(|chunk| region.start() + chunk * CHUNK)
+            bits::runs(candidates(region)).find_map(|(first, count)| {
+                let before = region.chunk(first.wrapping_sub(1)).used.get();
+                let free_end = before.leading_zeros() as usize % SLICES_PER_CHUNK * SLICE;
+                let lead_in = free_end & !(align - 1);
+                (lead_in + count * CHUNK >= len.bytes())
+                    .then(|| region.start() + (first * CHUNK - lead_in))
+            })
         })
     }
 
@@ -252,16 +272,26 @@ mod tests {
 
     fn take(heap: &mut PageHeap, len: usize, align: usize) -> Run {
         let len = Slices(len);
-        let start = heap.find_held(len, align).or(heap.find_empty(len)).unwrap();
+        let start = heap
+            .find_held(len, align)
+            .or(heap.find_empty(len, align))
+            .unwrap();
         let grant = heap.reserve(Run { start, len });
         heap.finish(grant, true, false);
         grant.run
     }
 
     #[test]
+    fn long_runs_are_packed_across_chunks() {
+        let mut heap = heap();
+        let [first, second, third] = [65, 65, 63].map(|len| take(&mut heap, len, 1));
+        assert_eq!((second.start, third.start), (first.end(), second.end()));
+    }
+
+    #[test]
     fn a_run_goes_to_the_tightest_chunk_that_fits() {
         let mut heap = heap();
-        let [roomy, tight, too_tight] = [40, 58, 62].map(|len| take(&mut heap, len, 1));
+        let [roomy, tight, too_tight] = [40, 58, 62].map(|len| take(&mut heap, len, CHUNK));
         assert_eq!(take(&mut heap, 4, 1).start, tight.end());
         assert_eq!(take(&mut heap, 4, 1).start, roomy.end());
         assert_eq!(heap.free_from(too_tight.end()), Slices(2));

@@ -105,7 +105,7 @@ impl Pool {
         let find = |heap: &PageHeap| {
             let start = heap
                 .find_held(len, align)
-                .or_else(|| heap.find_empty(len))?;
+                .or_else(|| heap.find_empty(len, align))?;
             Some(Run { start, len })
         };
         self.place(find, usage)
@@ -117,8 +117,9 @@ impl Pool {
     pub fn allocate_spans(&self, len: Slices, most: Slices) -> Option<Run> {
         let find = |heap: &PageHeap| {
             let start = heap
-                .find_held(len, SLICE)
-                .or_else(|| heap.find_empty(len))?;
+                .find_partial(len, SLICE)
+                .or_else(|| heap.find_spare(len, CHUNK))
+                .or_else(|| heap.find_empty(len, CHUNK))?;
             let room = heap.free_from(start).min(most);
             let len = Slices(room.0 - room.0.checked_rem(len.0)?);
             Some(Run { start, len })

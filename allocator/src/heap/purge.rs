@@ -41,7 +41,8 @@ pub fn make_room(bytes: usize) {
 }
 
 /// Releases about `bytes` of the cached mappings and empty chunks that have been free for `age`.
-pub fn release_spare(age: Ticks, bytes: usize, method: Method) {
+/// Returns whether there were any.
+pub fn release_spare(age: Ticks, bytes: usize, method: Method) -> bool {
     let mut left = bytes.saturating_sub(mapping::release_cached(age, bytes));
     for pool in POOLS {
         for region in pool.regions() {
@@ -51,7 +52,7 @@ pub fn release_spare(age: Ticks, bytes: usize, method: Method) {
             };
             for index in bits::positions(pool.with(|_| candidates())) {
                 if left == 0 {
-                    return;
+                    return bytes != 0;
                 }
                 let chunk = region.chunk(index);
                 let held = pool.with(|heap| {
@@ -66,6 +67,7 @@ pub fn release_spare(age: Ticks, bytes: usize, method: Method) {
             }
         }
     }
+    left < bytes
 }
 
 /// Frees what a shrunk block gave up. Whole chunks of it go to the kernel at once: shrinking says that
@@ -174,12 +176,17 @@ pub fn sweep() -> bool {
     more
 }
 
-/// Releases every free slice in the chunks that are partly in use.
-pub fn release_free_slices() {
-    let per_page = slices_per_page();
+/// Releases every free slice in the chunks that are partly in use. Returns whether there were any.
+pub fn release_free_slices() -> bool {
+    let (per_page, mut any) = (slices_per_page(), false);
     for pool in POOLS {
-        release_parts(pool, |chunk| releasable(chunk, u64::MAX, 1, per_page));
+        release_parts(pool, |chunk| {
+            let free = releasable(chunk, u64::MAX, 1, per_page);
+            any |= free != 0;
+            free
+        });
     }
+    any
 }
 
 /// Releases the slices that `choose` picks, under the pool's lock, from each chunk in use.

@@ -61,3 +61,8 @@ pub unsafe fn reallocate(block: *mut u8, new_size: usize, align: usize) -> *mut 
         )
     }
 }
+
+/// Returns free memory to the system, and says whether there was any.
+pub fn release() -> bool {
+    super::chores::release()
+}

@@ -30,6 +30,8 @@ pub struct Local {
     pub countdown: Cell<usize>,
     cache: Cell<Option<&'static Cache>>,
     uncached: Cell<u8>,
+    /// Counts magazine misses, and wraps.
+    misses: Cell<u8>,
     /// The countdown has been drawn at least once.
     pub counting: Cell<bool>,
 }
@@ -45,6 +47,7 @@ pub fn local() -> &'static Local {
                 countdown: Cell::new(0),
                 cache: Cell::new(None),
                 uncached: Cell::new(0),
+                misses: Cell::new(0),
                 counting: Cell::new(false),
             }
         };
@@ -116,7 +119,7 @@ impl Local {
             return BinId::new(Shard::FIRST, class).take_one();
         };
         let (block, aftermath) = cache.allocate(class);
-        settle(cache, aftermath);
+        self.settle(cache, aftermath);
         block
     }
 
@@ -129,9 +132,22 @@ impl Local {
         // SAFETY: the caller's promise is the one that both need.
         unsafe {
             match self.cache().or_else(|| self.attach()) {
-                Some(cache) => settle(cache, cache.free(class, block)),
+                Some(cache) => self.settle(cache, cache.free(class, block)),
                 None => free_uncached(class, block),
             }
+        }
+    }
+
+    #[inline]
+    fn settle(&self, cache: &Cache, aftermath: Aftermath) {
+        if aftermath.grown_up {
+            registry::assign_shard(cache);
+        }
+        self.misses.set(self.misses.get().wrapping_add(1));
+        if aftermath.chores {
+            background::call(Reasons::CHORES);
+        } else if self.misses.get().is_multiple_of(64) {
+            background::stand_in_if_absent();
         }
     }
 
@@ -156,16 +172,6 @@ impl Local {
         self.cache.set(Some(cache));
         self.magazines.set(&cache.magazines);
         Some(cache)
-    }
-}
-
-#[inline]
-fn settle(cache: &Cache, aftermath: Aftermath) {
-    if aftermath.grown_up {
-        registry::assign_shard(cache);
-    }
-    if aftermath.chores {
-        background::call(Reasons::CHORES);
     }
 }
 
