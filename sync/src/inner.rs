@@ -79,6 +79,11 @@ impl<T> InnerLock<T> {
         })
     }
 
+    /// The value's address, for a caller that has used [`Self::lock_for_fork`].
+    pub fn data_ptr(&self) -> *mut T {
+        self.value.get()
+    }
+
     /// Takes the lock ahead of a `fork`, in any order and without recording the wait.
     pub fn lock_for_fork(&self) {
         wait_for(&self.word, FORK);

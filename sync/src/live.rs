@@ -118,6 +118,11 @@ pub fn waited_locks() -> Vec<LockState> {
     locks.collect()
 }
 
+/// The `id` that [`Who::Thread`] has for the calling thread.
+pub fn current_thread_id() -> u64 {
+    Holder::current().map_or(0, Holder::id)
+}
+
 /// A copy of a node.
 #[derive(Clone, Copy)]
 struct Waiter {

@@ -10,6 +10,7 @@ use crate::shim::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 use crate::shim::atomic::{AtomicU16, AtomicU32};
 use crate::shim::{MODEL, keep_frame};
 use crate::{PROFILED, recorder};
+use crossbeam_utils::Backoff;
 
 /// All-zero bytes are a free lock.
 pub(crate) struct Word {
@@ -126,7 +127,7 @@ impl Word {
 
     /// Adds `mode` to the state if it is admitted, and returns the state before.
     pub(super) fn admit(&self, mode: Mode) -> Option<State> {
-        let mut pauses = 1;
+        let backoff = Backoff::new();
         loop {
             let state = self.state();
             if !state.admits(mode) {
@@ -138,8 +139,7 @@ impl Word {
             }
             // Readers that collide get more done by taking turns with the cache line.
             if mode.is_shared() && !MODEL {
-                pauses = (pauses * 2).min(MAX_READER_PAUSES);
-                (0..pauses).for_each(|_| std::hint::spin_loop());
+                backoff.spin();
             }
         }
     }
@@ -241,6 +241,3 @@ impl Word {
         self.set_pace(0);
     }
 }
-
-/// Bounds the back-off of a reader that keeps losing to other readers, at a few microseconds.
-const MAX_READER_PAUSES: u32 = 128;
