@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use spanlock_sync::live::{Access, LockState};
+use spanlock_sync::live::{Access, LockState, Who};
 
 use super::recorder::{at, pass, set_recording, take_block, take_mutex};
 use super::{Mutex, RwLock, Semaphore, waited_locks};
@@ -217,6 +217,26 @@ fn the_live_view_follows_permits_through_split_merge_and_forget() {
     empty.merge(part);
     all.forget();
     assert_eq!(held(), [Access::Permits(3)]);
+}
+
+#[tokio::test]
+async fn the_live_view_names_the_task_even_if_it_yields_with_the_lock() {
+    let task = tokio::spawn(async {
+        let lock = Mutex::named("yielded", ());
+        while tokio::task::coop::has_budget_remaining() {
+            tokio::task::coop::consume_budget().await;
+        }
+        let yielded = wait("yielded", lock.lock());
+        let _waiter = wait("waiter", lock.lock());
+        let before = live("yielded").unwrap().holders.remove(0);
+        tokio::task::yield_now().await;
+        let _guard = yielded.finish();
+        (before, live("yielded").unwrap().holders.remove(0))
+    });
+    let id = Some(task.id().to_string());
+    let (before, after) = task.await.unwrap();
+    assert!(before.unpolled && !after.unpolled);
+    assert_eq!(after.who, Who::Task { id, thread: None });
 }
 
 #[test]

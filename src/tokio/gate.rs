@@ -1,9 +1,12 @@
 //! What the three locks share: taking permits from tokio's semaphore and giving them back.
 
 use std::future::poll_fn;
+use std::marker::PhantomPinned;
 use std::mem;
 use std::panic::Location;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use tokio::sync::{AcquireError, Semaphore, TryAcquireError};
 use tokio::task::coop;
@@ -88,18 +91,22 @@ impl Gate {
         // This cannot jump the queue: tokio keeps no permit back while anyone waits.
         self.semaphore
             .try_acquire_many(request.permits)
-            .map(|permit| permit.forget())
+            .map(mem::forget)
     }
 
     /// Queues for the permits, which are the caller's to return once this completes.
     pub async fn take(&self, request: Request) -> Result<(), AcquireError> {
         // Unconstrained, so that the only wake-up is the one that ends the wait.
         let queued = coop::unconstrained(self.semaphore.acquire_many(request.permits));
-        self.watch
-            .wait(request, queued)
-            .await
-            .map(|permit| permit.forget())
+        self.watch.wait(request, queued).await.map(mem::forget)
     }
+}
+
+/// Counts an acquisition against the task's turn, which keeps it from starving its neighbours.
+#[inline]
+fn spend_budget(context: &mut Context<'_>) -> Poll<()> {
+    // Dropping the receipt would refund it.
+    coop::poll_proceed(context).map(mem::forget)
 }
 
 /// A way to reach a gate: a reference to a lock, or an `Arc` of one.
@@ -153,33 +160,64 @@ impl<L: Lock> Held<L> {
         Ok(Self::adopt(lock, request))
     }
 
-    /// Waits for `request`. `finish` makes the caller's result, which spares it a future of its own.
+    /// Takes the permits, waiting if need be, and has `finish` make the caller's result.
+    ///
+    /// This is no `async fn`, so that the first poll inlines into the caller and the future stays
+    /// small: only a wait needs much state, and that is boxed.
     #[inline]
-    pub async fn acquire<G>(
+    pub fn acquire<G>(
         lock: L,
         request: Request,
-        finish: impl FnOnce(Result<Self, AcquireError>) -> G,
-    ) -> G {
-        // The wait is boxed, so that futures which never need it are small and quick to move.
-        if lock.gate().try_take(request).is_err()
-            && let Err(closed) = Box::pin(lock.gate().take(request)).await
-        {
-            return finish(Err(closed));
-        }
-        let held = Self::adopt(lock, request);
-        // As with tokio's locks, a task that has used up its turn yields here, holding the lock.
-        let (watch, slot) = (&held.lock.gate().watch, held.slot);
-        let mut yielded = false;
-        poll_fn(|context| {
-            let turn = coop::poll_proceed(context).map(|turn| turn.made_progress());
-            if turn.is_pending() != yielded {
-                yielded = !yielded;
-                watch.set_unpolled(slot, yielded);
+        finish: impl Fn(Result<Self, AcquireError>) -> G,
+    ) -> impl Future<Output = G> {
+        let mut start = Some(lock);
+        let mut rest = None;
+        let pinned = PhantomPinned;
+        poll_fn(move |context| {
+            // tokio's futures are not `Unpin`, and users must not come to rely on ours being so.
+            let _ = &pinned;
+            if let Some(lock) = start.take() {
+                let progress = if lock.gate().try_take(request).is_ok() {
+                    let held = Self::adopt(lock, request);
+                    if spend_budget(context).is_ready() {
+                        return Poll::Ready(finish(Ok(held)));
+                    }
+                    Ok(held)
+                } else {
+                    Err(lock)
+                };
+                rest = Some(Self::acquire_slowly(progress, request));
             }
-            turn
+            let rest = rest.as_mut().expect("polled after completion");
+            rest.as_mut().poll(context).map(&finish)
         })
-        .await;
-        finish(Ok(held))
+    }
+
+    #[cold]
+    fn acquire_slowly(
+        progress: Result<Self, L>,
+        request: Request,
+    ) -> Pin<Box<impl Future<Output = Result<Self, AcquireError>>>> {
+        Box::pin(async move {
+            let held = match progress {
+                Ok(held) => held,
+                Err(lock) => {
+                    lock.gate().take(request).await?;
+                    Self::adopt(lock, request)
+                }
+            };
+            // As with tokio's locks, a task that has used up its turn yields, holding the lock.
+            poll_fn(|context| {
+                let turn = spend_budget(context);
+                held.lock
+                    .gate()
+                    .watch
+                    .set_unpolled(held.slot, turn.is_pending());
+                turn
+            })
+            .await;
+            Ok(held)
+        })
     }
 
     #[inline]

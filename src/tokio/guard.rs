@@ -10,9 +10,9 @@ use super::gate::{Held, Lock, Request};
 pub(super) fn acquire<L: Lock, G>(
     lock: L,
     request: Request,
-    guard: impl FnOnce(Held<L>) -> G,
+    guard: impl Fn(Held<L>) -> G,
 ) -> impl Future<Output = G> {
-    Held::acquire(lock, request, |held| guard(never_closed(held)))
+    Held::acquire(lock, request, move |held| guard(never_closed(held)))
 }
 
 #[track_caller]

@@ -3,3 +3,5 @@
 
 mod auto_traits;
 mod behaviour;
+#[cfg(all(unix, feature = "profile"))]
+mod profiles;

@@ -15,10 +15,10 @@ use super::primitives::OnceLock;
 use super::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::primitives::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
 
-/// Slots in the first table. Each further table is twice as long as the one before.
-const FIRST_TABLE: usize = 8;
+/// The first table has 2^3 slots, and each further one twice as many as the one before.
+const FIRST_ORDER: u32 = 3;
 /// Bounds what guards given to `mem::forget` can cost, at 4 MiB. Further holders go unlisted.
-const LAST_TABLE: usize = 1 << 16;
+const TABLES: usize = 14;
 /// Occupied slots to meet in a row before counting whether a table is crowded.
 const PROBES: usize = 12;
 
@@ -140,50 +140,71 @@ impl Slot {
     }
 }
 
-/// Slots for holders beyond the first. Tables only ever gain a successor, so slots stay put.
-struct Table {
-    slots: Box<[Slot]>,
+/// Slots for holders beyond the first. Tables are made in order and never move.
+#[derive(Default)]
+struct Overflow {
+    /// The slot vacated last, which is most likely still vacant and in the cache.
+    hint: AtomicU32,
     /// Seeds the choice of slot. Threads may overwrite each other's step, at the cost of a probe.
     cursor: AtomicU32,
-    next: OnceLock<Box<Table>>,
+    tables: [OnceLock<Box<[Slot]>>; TABLES],
 }
 
-impl Table {
-    fn new(length: usize) -> Box<Self> {
-        let slots = iter::repeat_with(Slot::default).take(length).collect();
-        Box::new(Self {
-            slots,
-            cursor: AtomicU32::new(0),
-            next: OnceLock::new(),
-        })
+impl Overflow {
+    #[inline]
+    fn slot(&self, SlotId(id): SlotId) -> Option<&Slot> {
+        let order = id.checked_ilog2()?;
+        let table = self.tables.get(order.wrapping_sub(FIRST_ORDER) as usize)?;
+        table.get()?.get((id - (1 << order)) as usize)
     }
 
-    fn id(&self, index: usize) -> SlotId {
-        SlotId((self.slots.len() + index) as u32)
+    #[inline]
+    fn list(&self, caller: Caller) -> SlotId {
+        let hint = SlotId(self.hint.load(Relaxed));
+        if self.slot(hint).is_some_and(|slot| slot.try_fill(caller)) {
+            hint
+        } else {
+            self.search(caller)
+        }
     }
 
-    /// Tries a few slots at random: a scan would crawl through every run of long holds.
-    fn try_list(&self, caller: Caller) -> Option<SlotId> {
-        let mut random = self.cursor.load(Relaxed);
-        let found = (0..PROBES).find_map(|_| {
-            // A linear congruential generator of full period, whose high bits are the good ones.
-            random = random.wrapping_mul(0x915f_77f5).wrapping_add(1);
-            let index = ((u64::from(random) * self.slots.len() as u64) >> 32) as usize;
-            self.slots[index].try_fill(caller).then(|| self.id(index))
-        });
-        self.cursor.store(random, Relaxed);
-        found
+    /// Tries slots of the newest table at random: a scan would crawl through every run of long holds.
+    fn search(&self, caller: Caller) -> SlotId {
+        let mut level = self.tables().count().saturating_sub(1);
+        loop {
+            let length = 1 << (FIRST_ORDER as usize + level);
+            let table = self.tables[level]
+                .get_or_init(|| iter::repeat_with(Slot::default).take(length).collect());
+            for _ in 0..PROBES {
+                // A linear congruential generator of full period. Its high bits are the good ones.
+                let random = self
+                    .cursor
+                    .load(Relaxed)
+                    .wrapping_mul(0x915f_77f5)
+                    .wrapping_add(1);
+                self.cursor.store(random, Relaxed);
+                let index = (random >> (u32::BITS - length.ilog2())) as usize;
+                if table[index].try_fill(caller) {
+                    return SlotId((length + index) as u32);
+                }
+            }
+            if level + 1 == TABLES {
+                return SlotId::UNLISTED;
+            }
+            let occupied = table.iter().filter(|slot| slot.is_occupied()).count();
+            level += usize::from(2 * occupied >= length);
+        }
     }
 
-    fn is_crowded(&self) -> bool {
-        2 * self.slots.iter().filter(|slot| slot.is_occupied()).count() >= self.slots.len()
+    fn tables(&self) -> impl Iterator<Item = &[Slot]> {
+        self.tables.iter().map_while(|table| Some(&**table.get()?))
     }
 }
 
 #[derive(Default)]
 pub(in super::super) struct Holders {
     first: Slot,
-    tables: OnceLock<Box<Table>>,
+    overflow: OnceLock<Box<Overflow>>,
 }
 
 impl Holders {
@@ -199,24 +220,12 @@ impl Holders {
         } else if self.first.try_fill(caller) {
             SlotId::FIRST
         } else {
-            self.list_in_table(caller)
+            self.list_in_overflow(caller)
         }
     }
 
-    fn list_in_table(&self, caller: Caller) -> SlotId {
-        let mut table = self.tables.get_or_init(|| Table::new(FIRST_TABLE));
-        loop {
-            while let Some(next) = table.next.get() {
-                table = next;
-            }
-            if let Some(id) = table.try_list(caller) {
-                return id;
-            } else if table.slots.len() == LAST_TABLE {
-                return SlotId::UNLISTED;
-            } else if table.is_crowded() {
-                table.next.get_or_init(|| Table::new(2 * table.slots.len()));
-            }
-        }
+    fn list_in_overflow(&self, caller: Caller) -> SlotId {
+        self.overflow.get_or_init(Box::default).list(caller)
     }
 
     pub fn relist(&self, id: SlotId, claim: Claim) {
@@ -236,8 +245,19 @@ impl Holders {
     /// Must come before the hold's permits are returned.
     #[inline]
     pub fn unlist(&self, id: SlotId) {
-        if let Some(slot) = self.slot(id) {
+        if id == SlotId::FIRST {
+            self.first.vacate();
+        } else {
+            self.unlist_in_overflow(id);
+        }
+    }
+
+    fn unlist_in_overflow(&self, id: SlotId) {
+        if let Some(overflow) = self.overflow.get()
+            && let Some(slot) = overflow.slot(id)
+        {
             slot.vacate();
+            overflow.hint.store(id.0, Relaxed);
         }
     }
 
@@ -246,32 +266,21 @@ impl Holders {
         self.all().filter_map(|(_, slot)| slot.read())
     }
 
-    #[inline]
     fn slot(&self, id: SlotId) -> Option<&Slot> {
         if id == SlotId::FIRST {
             Some(&self.first)
         } else {
-            self.slot_in_table(id)
+            self.overflow.get()?.slot(id)
         }
     }
 
-    fn slot_in_table(&self, SlotId(id): SlotId) -> Option<&Slot> {
-        self.tables()
-            .find_map(|table| table.slots.get(id as usize - table.slots.len()))
-    }
-
-    fn tables(&self) -> impl Iterator<Item = &Table> {
-        iter::successors(self.tables.get(), |table| table.next.get()).map(|table| &**table)
-    }
-
     fn all(&self) -> impl Iterator<Item = (SlotId, &Slot)> {
-        let rest = self.tables().flat_map(|table| {
-            table
-                .slots
-                .iter()
-                .enumerate()
-                .map(|(index, slot)| (table.id(index), slot))
-        });
+        let tables = self
+            .overflow
+            .get()
+            .into_iter()
+            .flat_map(|overflow| overflow.tables());
+        let rest = (1 << FIRST_ORDER..).map(SlotId).zip(tables.flatten());
         iter::once((SlotId::FIRST, &self.first)).chain(rest)
     }
 }

@@ -85,7 +85,6 @@ impl Watch {
         self.shared().holders.relist(slot, claim);
     }
 
-    #[cold]
     pub fn set_unpolled(&self, slot: SlotId, unpolled: bool) {
         self.shared().holders.set_unpolled(slot, unpolled);
     }
