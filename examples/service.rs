@@ -1,0 +1,111 @@
+//! An axum service with three faults to find: a hot lock, a guard held across an await, and
+//! a leak. It sends itself traffic. docs/profiling.md walks through the search.
+//!
+//! ```sh
+//! cargo run --release --features full --example service [PROFILE_ADDRESS]
+//! ```
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+use std::{env, thread};
+
+use axum::Router;
+use axum::extract::Path;
+use axum::routing::get;
+use spanlock::{Mutex, RawMutex};
+
+#[global_allocator]
+static ALLOC: spanlock::Allocator = spanlock::Allocator::new();
+
+const CLIENTS_PER_ROUTE: usize = 4;
+
+static PRICES: Mutex<Vec<u64>> = Mutex::from_raw(RawMutex::named("prices"), Vec::new());
+static RECEIPTS: Mutex<Vec<Vec<u8>>> = Mutex::from_raw(RawMutex::named("receipts"), Vec::new());
+
+type Sessions = spanlock::tokio::Mutex<HashMap<u64, u64>>;
+
+/// The hot lock: it is held for a whole sort, which could be done on a copy.
+fn reprice(item: u64) -> u64 {
+    let mut prices = PRICES.lock();
+    prices.resize(200_000, item);
+    for (index, price) in prices.iter_mut().enumerate() {
+        let mut hasher = DefaultHasher::new();
+        (index, *price, item).hash(&mut hasher);
+        *price = hasher.finish();
+    }
+    prices.sort_unstable();
+    prices[prices.len() / 2] % 10_000
+}
+
+/// The guard held across an await: every user waits for one user's call to another service.
+async fn refresh_session(sessions: &Sessions, user: u64) -> u64 {
+    let mut sessions = sessions.lock().await;
+    let token = fetch_token(user).await;
+    sessions.insert(user, token);
+    token
+}
+
+async fn fetch_token(user: u64) -> u64 {
+    tokio::time::sleep(Duration::from_millis(10)).await;
+    !user
+}
+
+/// The leak: receipts are kept for a retry that never comes.
+fn keep_receipt(page: &[u8]) {
+    let receipt = page[..16 << 10].to_vec();
+    RECEIPTS.lock().push(receipt);
+}
+
+/// Not a leak, though it allocates far more.
+fn render_order(order: u64) -> Vec<u8> {
+    order.to_le_bytes().repeat(32 << 10)
+}
+
+async fn price(Path(item): Path<u64>) -> String {
+    reprice(item).to_string()
+}
+
+async fn order(Path(order): Path<u64>) -> Vec<u8> {
+    let page = render_order(order);
+    keep_receipt(&page);
+    page
+}
+
+fn send_traffic(service: SocketAddr, route: &str) -> io::Result<()> {
+    for id in (0..100).cycle() {
+        let mut stream = TcpStream::connect(service)?;
+        stream.write_all(format!("GET /{route}/{id} HTTP/1.0\r\n\r\n").as_bytes())?;
+        io::copy(&mut stream, &mut io::sink())?;
+        thread::sleep(Duration::from_millis(id % 7 * 5));
+    }
+    Ok(())
+}
+
+#[tokio::main(worker_threads = 8)]
+async fn main() -> io::Result<()> {
+    let address = env::args().nth(1);
+    let profiles = spanlock::serve(address.as_deref().unwrap_or("127.0.0.1:6060"))?;
+
+    let sessions: &Sessions = Box::leak(Box::new(Sessions::named("sessions", HashMap::new())));
+    let login = move |Path(user)| async move { refresh_session(sessions, user).await.to_string() };
+    let app = Router::new()
+        .route("/price/{item}", get(price))
+        .route("/login/{user}", get(login))
+        .route("/order/{order}", get(order));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let service = listener.local_addr()?;
+
+    for route in ["price", "login", "order"].repeat(CLIENTS_PER_ROUTE) {
+        thread::spawn(move || {
+            if let Err(error) = send_traffic(service, route) {
+                eprintln!("a client of /{route} stopped: {error}");
+            }
+        });
+    }
+    println!("profiles: http://{}/debug/pprof/", profiles.local_addr());
+    println!("service:  http://{service}/price/1");
+    axum::serve(listener, app).await
+}

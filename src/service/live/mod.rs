@@ -1,0 +1,124 @@
+//! The live view: who is stuck now, and on whom.
+
+mod cycles;
+mod text;
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::time::Duration;
+
+use spanlock_profiler::export::{self, LongWait};
+use spanlock_sync::live::{self, LockState, Party};
+
+use cycles::Cycle;
+use text::{Section, Stacks};
+
+/// Looks at every spanlock lock that a thread or task is waiting for right now.
+///
+/// It takes none of the application's locks and needs no runtime, so a watchdog thread can
+/// call it while the service is wedged.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let locks = spanlock::live_locks();
+/// if locks.has_deadlock() || locks.longest_wait() > Duration::from_secs(30) {
+///     eprintln!("{locks}");
+/// }
+/// ```
+#[must_use]
+pub fn live_locks() -> LiveLocks {
+    export::unrecorded(|| {
+        let mut locks = live::waited_locks();
+        let deadlocks = cycles::find(&locks);
+        locks.extend(async_locks());
+        LiveLocks {
+            locks,
+            deadlocks,
+            longest_so_far: export::longest_waits(),
+        }
+    })
+}
+
+/// A task can wait for several things at once and hand its guards to another, so a cycle of
+/// these proves nothing. They are listed, but not searched.
+fn async_locks() -> Vec<LockState> {
+    #[cfg(feature = "tokio")]
+    return crate::tokio::waited_locks();
+    #[cfg(not(feature = "tokio"))]
+    Vec::new()
+}
+
+fn waited(party: &Party) -> Duration {
+    party.waited.unwrap_or_default()
+}
+
+fn longest_wait_for(lock: &LockState) -> Duration {
+    lock.waiters.iter().map(waited).max().unwrap_or_default()
+}
+
+/// What [`live_locks`] saw.
+///
+/// It displays as the text of `/debug/locks`: deadlocks, then each lock with its holders and
+/// waiters, then the longest waits so far. That text is for people, and may change. Displaying
+/// it looks up symbols, which takes a while and 512 KiB of stack; the methods here are cheap.
+pub struct LiveLocks {
+    locks: Vec<LockState>,
+    /// These index `locks`.
+    deadlocks: Vec<Cycle>,
+    longest_so_far: Vec<LongWait>,
+}
+
+impl LiveLocks {
+    /// Whether threads wait for each other in a cycle that none of them can leave.
+    ///
+    /// That includes a thread that relocks its own lock, and a second read behind a waiting
+    /// writer. A wait with a timeout is no part of a deadlock. Neither is a wait for an async
+    /// lock, a channel or another library's lock: watch [`Self::longest_wait`] for what
+    /// queues up behind those.
+    pub fn has_deadlock(&self) -> bool {
+        !self.deadlocks.is_empty()
+    }
+
+    /// How long the oldest unfinished wait has lasted, async ones included. Zero if nobody waits.
+    pub fn longest_wait(&self) -> Duration {
+        let longest = self.locks.iter().map(longest_wait_for).max();
+        longest.unwrap_or_default()
+    }
+
+    pub(super) fn waiters(&self) -> usize {
+        self.locks.iter().map(|lock| lock.waiters.len()).sum()
+    }
+
+    pub(super) fn deadlocks(&self) -> usize {
+        self.deadlocks.len()
+    }
+
+    pub(super) fn sections(&self) -> [Section; 3] {
+        let mut locks: Vec<&LockState> = self.locks.iter().collect();
+        locks.sort_by_cached_key(|lock| Reverse(longest_wait_for(lock)));
+        let stacks = Stacks::of(&self.locks, &self.longest_so_far);
+        [
+            text::deadlocks(&self.locks, &self.deadlocks),
+            text::waited_locks(&locks, &stacks),
+            text::longest_waits(&self.longest_so_far, &stacks),
+        ]
+    }
+}
+
+impl fmt::Display for LiveLocks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [deadlocks, locks, longest] = export::unrecorded(|| self.sections());
+        write!(f, "{deadlocks}\n{locks}\n{longest}")
+    }
+}
+
+impl fmt::Debug for LiveLocks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LiveLocks")
+            .field("deadlocks", &self.deadlocks())
+            .field("waiters", &self.waiters())
+            .field("longest_wait", &self.longest_wait())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,78 @@
+//! The allocator's figures, named and explained once for the page and the metrics.
+
+use spanlock_allocator::Stats;
+
+pub(super) struct Figure {
+    pub name: &'static str,
+    pub bytes: usize,
+    pub about: &'static str,
+}
+
+fn figure(name: &'static str, bytes: usize, about: &'static str) -> Figure {
+    Figure { name, bytes, about }
+}
+
+/// These add up to the resident total.
+pub(super) fn parts(stats: &Stats) -> [Figure; 7] {
+    [
+        figure(
+            "live",
+            stats.live,
+            "Allocated and not yet freed. A leak grows this.",
+        ),
+        figure(
+            "thread_cached",
+            stats.thread_cached,
+            "Free blocks that threads keep at hand.",
+        ),
+        figure(
+            "free_in_spans",
+            stats.free_in_spans,
+            "Free blocks between live ones of their size. Fragmentation grows this.",
+        ),
+        figure(
+            "awaiting_release",
+            stats.awaiting_release,
+            "Free, and going back to the system unless it is reused soon.",
+        ),
+        figure(
+            "prezeroed",
+            stats.prezeroed,
+            "Made ready ahead of a growing heap.",
+        ),
+        figure(
+            "metadata",
+            stats.metadata,
+            "The allocator's own bookkeeping.",
+        ),
+        figure(
+            "profiler",
+            stats.profiler,
+            "The profiler's tables of stacks and samples.",
+        ),
+    ]
+}
+
+pub(super) fn totals(stats: &Stats) -> impl Iterator<Item = Figure> {
+    let resident = figure(
+        "resident",
+        stats.resident(),
+        "All that the allocator and profiler hold.",
+    );
+    let huge = |bytes| {
+        figure(
+            "huge_pages",
+            bytes,
+            "Anonymous memory on huge pages, in the whole process.",
+        )
+    };
+    [resident].into_iter().chain(stats.huge_pages.map(huge))
+}
+
+pub(super) fn size(bytes: usize) -> String {
+    let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    match units.into_iter().find(|&(_, unit)| bytes >= unit) {
+        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
+        None => format!("{bytes} B"),
+    }
+}

@@ -1,0 +1,89 @@
+//! Decides what a request asks for, and has a worker answer it.
+
+mod flame_graph;
+mod memory;
+mod metrics;
+mod pages;
+mod profiles;
+mod query;
+mod symbol;
+
+use super::message::{PLAIN_TEXT, Request, Response, Status};
+use super::workers::{Client, Lane, Ticket, Workers};
+use pages::Style;
+use profiles::Source;
+use query::Query;
+
+enum Route {
+    Index,
+    Profile(Source, Query),
+    /// With the addresses, as the client wrote them.
+    Symbol(Vec<u8>),
+    CommandLine,
+    Locks(Style),
+    Memory(Style),
+    Metrics,
+}
+
+/// Starts on the response, which goes to `reply`, or returns one that took no work.
+pub(super) fn start(
+    request: &Request<'_>,
+    workers: &Workers,
+    reply: impl FnOnce(Response) + Send + 'static,
+) -> Result<Ticket, Response> {
+    let route = Route::of(request)?;
+    let (allowed, lane) = match route {
+        Route::Symbol(_) => ("GET, HEAD, POST", Lane::Collection),
+        Route::Profile(..) => ("GET, HEAD", Lane::Collection),
+        _ => ("GET, HEAD", Lane::Report),
+    };
+    if !allowed.split(", ").any(|method| method == request.method) {
+        let message = format!("this route takes {allowed}");
+        return Err(Response::error(Status::MethodNotAllowed, message).header("Allow", allowed));
+    }
+    workers.submit(lane, |client| route.answer(client), reply)
+}
+
+impl Route {
+    fn of(request: &Request<'_>) -> Result<Self, Response> {
+        Ok(match request.path {
+            "/debug/pprof" => return Err(Response::redirect("pprof/")),
+            "/debug/pprof/" => Self::Index,
+            "/debug/pprof/cmdline" => Self::CommandLine,
+            "/debug/pprof/symbol" if request.method == "POST" => Self::Symbol(request.body.into()),
+            "/debug/pprof/symbol" => Self::Symbol(request.query.into()),
+            "/debug/locks" => Self::Locks(Style::accepted(request.accept)),
+            "/debug/memory" => Self::Memory(Style::accepted(request.accept)),
+            "/metrics" => Self::Metrics,
+            path => {
+                let name = path.strip_prefix("/debug/pprof/").ok_or_else(|| {
+                    Response::error(Status::NotFound, "no such route: see /debug/pprof/")
+                })?;
+                let source = Source::named(name)?;
+                let query = Query::parse(request.query)
+                    .map_err(|message| Response::error(Status::BadRequest, message))?;
+                Self::Profile(source, query)
+            }
+        })
+    }
+
+    fn answer(self, client: &Client) -> Response {
+        match self {
+            Self::Index => pages::index(),
+            Self::Profile(source, query) => profiles::answer(source, query, client),
+            Self::Symbol(addresses) => symbol::answer(&addresses),
+            Self::CommandLine => command_line(),
+            Self::Locks(style) => pages::locks(style),
+            Self::Memory(style) => pages::memory(style),
+            Self::Metrics => metrics::answer(),
+        }
+    }
+}
+
+/// The arguments with NUL between them, as Go sends them.
+fn command_line() -> Response {
+    let arguments: Vec<_> = std::env::args_os()
+        .map(|a| a.into_encoded_bytes())
+        .collect();
+    Response::ok(PLAIN_TEXT, arguments.join(&0))
+}

@@ -1,0 +1,143 @@
+//! The pages that people read: HTML for a browser, plain text for anything else.
+//!
+//! Every link is relative, so the pages work under any prefix and behind any proxy.
+
+use std::path::Path;
+use std::{env, process};
+
+use super::memory::{self, Figure};
+use super::profiles::Source;
+use crate::service::live::live_locks;
+use crate::service::message::{PLAIN_TEXT, Response};
+
+#[derive(Clone, Copy)]
+pub(super) enum Style {
+    Html,
+    Text,
+}
+
+impl Style {
+    pub fn accepted(accept: &[u8]) -> Self {
+        match String::from_utf8_lossy(accept).contains("text/html") {
+            true => Self::Html,
+            false => Self::Text,
+        }
+    }
+}
+
+/// Makes `text` safe between tags, in HTML and in SVG. No name goes into an attribute.
+pub(super) fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
+
+/// `up` leads from the page to `/debug/`.
+fn page(title: &str, up: &str, content: &str) -> Response {
+    let style = include_str!("page.css");
+    let program = env::args_os().next().unwrap_or_default();
+    let program = Path::new(&program).file_name().unwrap_or_default();
+    let (program, process) = (escape(&program.to_string_lossy()), process::id());
+    let html = format!(
+        r#"<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}: {program}</title>
+<style>{style}</style>
+<nav><strong>{program} ({process})</strong>
+<a href="{up}pprof/">Profiles</a>
+<a href="{up}locks">Locks</a>
+<a href="{up}memory">Memory</a>
+<a href="{up}../metrics">Metrics</a></nav>
+<h1>{title}</h1>
+{content}</html>
+"#
+    );
+    Response::ok("text/html; charset=utf-8", html).header(
+        "Content-Security-Policy",
+        "default-src 'none'; style-src 'unsafe-inline'",
+    )
+}
+
+pub(super) fn index() -> Response {
+    let rows: String = Source::ALL.into_iter().map(index_row).collect();
+    let content = format!(
+        r#"<table>
+<tr><th>Profile<th>What it shows<th>Flame graph<th>Other forms
+{rows}</table>
+<p>To see who is stuck at this moment, and on whom, open <a href="../locks">Locks</a>.
+<p>Any profile's URL can be given to <code>go tool pprof</code>. Add <code>?seconds=N</code> for
+the next N seconds only. There are also Go's <a href="cmdline">cmdline</a> and
+<a href="symbol">symbol</a>.
+"#
+    );
+    page("Profiles", "../", &content)
+}
+
+fn index_row(source: Source) -> String {
+    let name = source.name();
+    let link = |query: &str, label: &str| format!(r#"<a href="{name}{query}">{label}</a> "#);
+    let next = link("?format=svg&amp;seconds=10", "next 10 s");
+    let forms = link("", "pprof") + &link("?debug=1", "text");
+    let (graphs, forms) = match source {
+        Source::Cpu if cfg!(feature = "cpu") => (next, link("?seconds=10", "pprof of next 10 s")),
+        Source::Cpu => ("needs the <code>cpu</code> feature".into(), String::new()),
+        Source::Waiting => (link("?format=svg", "now"), forms),
+        Source::Heap => (link("?format=svg", "now") + &next, forms),
+        _ => (link("?format=svg", "since start") + &next, forms),
+    };
+    format!(
+        "<tr><th>{name}<td>{}<td>{graphs}<td>{forms}\n",
+        source.about()
+    )
+}
+
+pub(super) fn locks(style: Style) -> Response {
+    let view = live_locks();
+    if let Style::Text = style {
+        return Response::ok(PLAIN_TEXT, view.to_string());
+    }
+    let mut content = String::new();
+    for (section, class) in view.sections().iter().zip(["alarm", "", ""]) {
+        content += &format!(
+            "<section class=\"{class}\"><h2>{}</h2>\n",
+            escape(&section.heading)
+        );
+        for paragraph in &section.paragraphs {
+            content += &format!("<pre>{}</pre>\n", escape(paragraph));
+        }
+        content += "</section>\n";
+    }
+    page("Locks", "", &content)
+}
+
+pub(super) fn memory(style: Style) -> Response {
+    const SCOPE: &str = "These figures cover spanlock's allocator and profiler. The process \
+        also has stacks, code, mapped files, and whatever other allocators hold.";
+    const HEAP: &str =
+        r#"The <a href="pprof/heap?format=svg">heap profile</a> shows who allocated what is live."#;
+
+    let stats = spanlock_allocator::stats();
+    let figures = memory::parts(&stats)
+        .into_iter()
+        .chain(memory::totals(&stats));
+    let rows: String = figures
+        .map(
+            |Figure { name, bytes, about }| match (style, memory::size(bytes)) {
+                (Style::Text, size) => format!("{name:<17}{size:>11}  {about}\n"),
+                (Style::Html, size) => {
+                    format!("<tr><th>{name}<td class=\"figure\">{size}<td>{about}\n")
+                }
+            },
+        )
+        .collect();
+    match style {
+        Style::Text => Response::ok(PLAIN_TEXT, format!("{rows}\n{SCOPE}\n")),
+        Style::Html => page(
+            "Memory",
+            "",
+            &format!("<table>\n{rows}</table>\n<p>{SCOPE}\n<p>{HEAP}\n"),
+        ),
+    }
+}

@@ -1,0 +1,54 @@
+//! The parameters of a profile's URL.
+
+use std::time::Duration;
+
+use crate::service::limits;
+
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    Pprof,
+    Text,
+    FlameGraph,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Query {
+    /// How long to watch. Without it, the profile covers the life of the process.
+    pub window: Option<Duration>,
+    pub format: Format,
+}
+
+impl Query {
+    /// As in Go, the first of a repeated parameter counts, an empty one is absent, and unknown
+    /// ones are ignored: scrapers send `gc`, and a flame graph keeps its zoom in the URL.
+    pub fn parse(query: &str) -> Result<Self, String> {
+        let value = |name: &str| {
+            let mut pairs = form_urlencoded::parse(query.as_bytes());
+            let (_, value) = pairs.find(|(key, _)| key == name)?;
+            (!value.is_empty()).then_some(value)
+        };
+        let window = value("seconds").map(|text| window(&text)).transpose()?;
+        let debug = value("debug")
+            .map_or(Ok(0), |text| text.parse::<u32>())
+            .map_err(|_| "debug must be a number: debug=1 gives text")?;
+        let format = match (value("format").as_deref(), debug) {
+            (None, 0) => Format::Pprof,
+            (None, _) if window.is_some() => return Err("give seconds or debug, not both".into()),
+            (None, _) => Format::Text,
+            (Some("svg"), 0) => Format::FlameGraph,
+            (Some("svg"), _) => return Err("give format or debug, not both".into()),
+            (Some(_), _) => return Err("format must be svg; leave it out for pprof".into()),
+        };
+        Ok(Self { window, format })
+    }
+}
+
+fn window(seconds: &str) -> Result<Duration, String> {
+    match seconds.parse() {
+        Ok(seconds @ 1..=limits::SECONDS) => Ok(Duration::from_secs(seconds)),
+        _ => Err(format!(
+            "seconds must be a positive integer, at most {}",
+            limits::SECONDS
+        )),
+    }
+}

@@ -1,0 +1,14 @@
+//! The routes and the live view, as a client and a watchdog see them.
+#![cfg(unix)]
+
+mod client;
+mod limits;
+mod live;
+mod process;
+#[cfg(feature = "axum")]
+mod router;
+mod routes;
+mod support;
+
+#[global_allocator]
+static ALLOC: spanlock::Allocator = spanlock::Allocator::new();
