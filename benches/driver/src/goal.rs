@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::results::{Row, Unit};
-use crate::stats::{self, Draw, Estimate};
+use crate::stats::{self, Estimate};
 
 /// The contender that the goals are about.
 const SUBJECT: &str = "spanlock";
@@ -48,12 +48,12 @@ pub struct Outcome {
     pub partial: bool,
 }
 
-/// spanlock's samples in one row, and one peer's.
+/// What one row says about a goal.
 struct Term<'a> {
     row: usize,
     peer: Option<&'a str>,
-    ours: &'a [f64],
-    theirs: Option<&'a [f64]>,
+    /// For each round, spanlock's sample, divided by the peer's if there is one.
+    values: Vec<f64>,
 }
 
 impl Goal {
@@ -85,21 +85,23 @@ impl Goal {
             Over::Mean => terms.chunk_by(|a, b| a.peer == b.peer).collect(),
             Over::Worst => terms.chunks(1).collect(),
         };
-        let least_favourable = |median: &mut dyn FnMut(&[f64], usize) -> f64| {
-            let figures = candidates
-                .iter()
-                .map(|&terms| (figure(terms, median), terms));
+        let least_favourable = |median: &mut dyn FnMut(&Term<'_>) -> f64| {
+            let figures = (candidates.iter())
+                .map(|&terms| (stats::geometric_mean(terms.iter().map(&mut *median)), terms));
             let worst = figures.max_by(|(a, _), (b, _)| match self.is_ceiling() {
                 true => a.total_cmp(b),
                 false => b.total_cmp(a),
             });
             worst.expect("there is a term")
         };
-        let measured = stats::bootstrap(|draw: &mut Draw| {
-            least_favourable(&mut |samples, row| draw.median(samples, row)).0
-        });
+        let measured = match &terms[..] {
+            [only] => stats::median(&only.values),
+            _ => stats::bootstrap(|draw| {
+                least_favourable(&mut |term| draw.median(&term.values, term.row)).0
+            }),
+        };
 
-        let (_, deciding) = least_favourable(&mut |samples, _| stats::median(samples).value);
+        let (_, deciding) = least_favourable(&mut |term| stats::median(&term.values).value);
         let several_rows = terms.iter().any(|term| term.row != terms[0].row);
         let row = (self.over == Over::Worst && several_rows).then(|| rows[deciding[0].row].label());
         let peer = deciding[0].peer.filter(|_| self.against.len() > 1);
@@ -132,28 +134,21 @@ impl Goal {
         };
         let term = |peer: Option<&'a str>, index: usize| {
             let row = Some(&rows[index]).filter(|row| self.workloads.contains(&row.workload))?;
+            let ours = row.samples(SUBJECT, &self.metric)?;
+            let values = match peer {
+                Some(peer) => stats::round_ratios((ours, row.samples(peer, &self.metric)?)),
+                None => ours.to_vec(),
+            };
             Some(Term {
                 row: index,
                 peer,
-                ours: row.samples(SUBJECT, &self.metric)?,
-                theirs: match peer {
-                    Some(peer) => Some(row.samples(peer, &self.metric)?),
-                    None => None,
-                },
+                values,
             })
         };
         (peers.into_iter())
             .flat_map(|peer| (0..rows.len()).filter_map(move |index| term(peer, index)))
             .collect()
     }
-}
-
-fn figure(terms: &[Term<'_>], median: &mut dyn FnMut(&[f64], usize) -> f64) -> f64 {
-    stats::geometric_mean(terms.iter().map(|term| {
-        let ours = median(term.ours, term.row);
-        term.theirs
-            .map_or(ours, |theirs| stats::ratio(ours, median(theirs, term.row)))
-    }))
 }
 
 #[cfg(test)]

@@ -77,7 +77,9 @@ pub struct Series {
 
 impl Results {
     pub fn new(plan: &Plan<'_>, rounds: usize, scale: f64) -> Results {
+        let is_planned = |name: &String| plan.rows.iter().any(|row| row.workload.name == *name);
         let goals = plan.suites.iter().flat_map(|suite| &suite.goals);
+        let goals = goals.filter(|goal| goal.workloads.iter().any(is_planned));
         Results {
             format: FORMAT.to_owned(),
             version: VERSION,
@@ -233,7 +235,7 @@ impl Row {
     }
 
     /// What the reports rely on.
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let label = self.label();
         let has_data = !self.series.is_empty() && !self.metrics.is_empty();
         ensure!(has_data, "{label} has no series or no metrics");
@@ -241,6 +243,13 @@ impl Row {
             let metric = self.metric(name);
             let metric = metric.with_context(|| format!("{label} gives no unit for `{name}`"))?;
             ensure!(!samples.is_empty(), "{label} has no samples of `{name}`");
+            // Ratios pair the samples by round.
+            let mut others = self.series.iter().filter_map(|s| s.samples.get(name));
+            let paired = others.all(|other| other.len() == samples.len());
+            ensure!(
+                paired,
+                "{label} has different numbers of samples of `{name}`"
+            );
             let possible = metric.unit == Unit::Percent || samples.iter().all(|&n| n >= 0.0);
             ensure!(possible, "{label} has a negative `{name}`");
         }

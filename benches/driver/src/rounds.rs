@@ -127,6 +127,11 @@ impl<'a> Progress<'a> {
             }
             self.withdraw(|other| other == name);
         }
+        // Such as a metric that came in only some runs. Saving it would make a file that does not open.
+        if let (false, Err(error)) = (self.row.series.is_empty(), self.row.check()) {
+            results.failures.push(error.to_string());
+            self.withdraw(|_| true);
+        }
         let planned = &self.planned.contenders;
         (self.row.series).sort_by_key(|s| planned.iter().position(|c| c.name == s.contender));
     }
@@ -202,6 +207,16 @@ mod tests {
         assert_eq!(saved[1].failures.len(), 1);
         assert!(saved[1].failures[0].starts_with("plain: checksums differ"));
         assert!(saved[1].rows.iter().all(|row| row.workload != "plain"));
+    }
+
+    #[test]
+    fn a_row_that_could_not_be_read_back_fails_and_is_not_saved() {
+        let saved = saved(1, |workload, _| match workload {
+            "plain" => Ok(Report::new(7).with("time", Value::Nanos(-1.0))),
+            _ => measured(7),
+        });
+        assert_eq!(saved[0].failures, ["plain has a negative `time`"]);
+        assert_eq!(saved[0].rows.len(), 2);
     }
 
     #[test]

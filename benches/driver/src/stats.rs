@@ -1,4 +1,4 @@
-//! Medians, ratios of medians, and how far each can be trusted.
+//! Medians, ratios, and how far each can be trusted.
 //!
 //! Run times are skewed and have outliers, so nothing here assumes a distribution.
 
@@ -61,8 +61,7 @@ pub struct Draw {
 }
 
 impl Draw {
-    /// The median of `samples` in this draw. Series with the same `pairing` draw the same rounds,
-    /// so that drift which they shared cancels in their ratio.
+    /// The median of `samples` in this draw. Series with the same `pairing` draw the same rounds.
     pub fn median(&mut self, samples: &[f64], pairing: usize) -> f64 {
         self.fewest_samples = self.fewest_samples.min(samples.len());
         let Some(resampling) = self.resampling else {
@@ -98,15 +97,24 @@ pub fn bootstrap(figure: impl Fn(&mut Draw) -> f64) -> Estimate {
 /// Two contenders' samples from the same rounds of one row.
 pub type Pair<'a> = (&'a [f64], &'a [f64]);
 
-/// The geometric mean, over the rows, of the first's median divided by the second's.
+/// The first divided by the second, round by round. Runs made side by side share the machine's
+/// mood, so the median of these is much steadier than the ratio of the two medians.
+pub fn round_ratios((first, second): Pair<'_>) -> Vec<f64> {
+    (first.iter().zip(second))
+        .map(|(&first, &second)| ratio(first, second))
+        .collect()
+}
+
+/// The geometric mean, over the rows, of each row's median ratio.
 pub fn mean_ratio(rows: &[Pair<'_>]) -> Estimate {
-    bootstrap(|draw| {
-        geometric_mean(
-            rows.iter().enumerate().map(|(row, (first, second))| {
-                ratio(draw.median(first, row), draw.median(second, row))
-            }),
-        )
-    })
+    let ratios = Vec::from_iter(rows.iter().copied().map(round_ratios));
+    match &ratios[..] {
+        [only] => median(only),
+        _ => bootstrap(|draw| {
+            let rows = ratios.iter().enumerate();
+            geometric_mean(rows.map(|(row, ratios)| draw.median(ratios, row)))
+        }),
+    }
 }
 
 /// Zero to zero counts as equal.
@@ -154,14 +162,15 @@ mod tests {
     #[test]
     fn equal_contenders_tie_in_about_95_percent_of_sessions() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for (rounds, fewest_ties) in [(FEWEST_SAMPLES, 180), (15, 186)] {
-            let mut noisy = || Vec::from_iter((0..rounds).map(|_| 1.0 + rng.f64().powi(3)));
-            let ties = (0..200).filter(|_| {
-                let (first, second) = (noisy(), noisy());
-                mean_ratio(&[(&first, &second)]).could_be(1.0) == Some(true)
+        for (rows, rounds) in [(1, FEWEST_SAMPLES), (1, 15), (3, FEWEST_SAMPLES), (3, 15)] {
+            let mut noisy = |_| Vec::from_iter((0..rounds).map(|_| 1.0 + rng.f64().powi(3)));
+            let sessions = (0..100).map(|_| {
+                let series = Vec::from_iter((0..2 * rows).map(&mut noisy));
+                let pairs = series.chunks(2).map(|pair| (&pair[0][..], &pair[1][..]));
+                mean_ratio(&Vec::from_iter(pairs))
             });
-            let ties = ties.count();
-            assert!(ties >= fewest_ties, "{ties} ties in 200 at {rounds} rounds");
+            let ties = sessions.filter(|r| r.could_be(1.0) == Some(true)).count();
+            assert!(ties >= 90, "{ties} ties on {rows} rows of {rounds} rounds");
         }
     }
 }

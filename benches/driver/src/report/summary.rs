@@ -10,8 +10,8 @@ pub fn summary(results: &Results) -> Document {
     let mut document = Document::default();
     document.text(conditions(results));
     document.text(format!(
-        "Figures are medians, with 95% intervals from {} rounds on. A ratio whose interval holds 1 \
-         is a tie; ? marks one with too few rounds to tell.",
+        "Figures are medians, with 95% intervals from {} rounds on. Ratios are taken round by round. \
+         One whose interval holds 1 is a tie; ? marks one with too few rounds to tell.",
         stats::FEWEST_SAMPLES
     ));
     for (group, rows) in standing::groups(results) {

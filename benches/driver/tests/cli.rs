@@ -1,0 +1,173 @@
+//! The driver as a user runs it, short of building workers.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Written by the first release. Never change it: every later release must open it as it is.
+const VERSION_1: &str = include_str!("version-1.json");
+
+/// A directory to run the driver in, with [`VERSION_1`] as `saved.json`.
+struct Scratch(TempDir);
+
+impl Scratch {
+    fn new() -> Scratch {
+        let scratch = Scratch(TempDir::new().unwrap());
+        scratch.write("saved.json", VERSION_1);
+        scratch
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    /// Writes an edited copy of [`VERSION_1`] as `edited.json`.
+    fn edit(&self, pointer: &str, value: Value) {
+        let mut results: Value = serde_json::from_str(VERSION_1).unwrap();
+        *results.pointer_mut(pointer).unwrap() = value;
+        self.write("edited.json", &results.to_string());
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    /// Standard output after a success, and standard error after a refusal.
+    fn run(&self, arguments: &str) -> Result<String, String> {
+        let mut driver = Command::new(env!("CARGO_BIN_EXE_spanlock-bench"));
+        driver.args(arguments.split(' ')).current_dir(&self.0);
+        let output = driver.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        match output.status.code() {
+            Some(0) => Ok(text(output.stdout)),
+            Some(1 | 2) => Err(text(output.stderr)),
+            _ => panic!("{}: {}", output.status, text(output.stderr)),
+        }
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}
+
+#[test]
+fn a_version_1_file_opens_with_its_figures() {
+    let report = Scratch::new().run("report saved.json --markdown").unwrap();
+    for part in [
+        "5 rounds at scale 0.2. AMD EPYC, 2 cores",
+        "| spanlock | 40.6 ms ±34% |",
+        "| mimalloc | 50.1 ms ±52% | 0.98 (0.51–1.11) tie |",
+        "| larson/2 | 1.10 loss |",
+        "| geometric mean | 0.87 ",
+        "(2 of the 5 rounds)",
+        "| ≤ 0.75 | 0.69 (0.40–1.17) |  | met, within the noise |",
+        "| larson/2, mimalloc | met, within the noise, measured in part |",
+    ] {
+        assert_has(&report, part);
+    }
+}
+
+#[test]
+fn a_file_that_an_editor_on_windows_saved_reads_the_same() {
+    let scratch = Scratch::new();
+    let text = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));
+    scratch.write("windows.json", &text);
+    let expected = scratch.run("report saved.json").unwrap();
+    assert_eq!(scratch.run("report windows.json"), Ok(expected));
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_refused_with_the_reason() {
+    let scratch = Scratch::new();
+    let times = "/rows/0/series/0/samples/time";
+    for (pointer, value, reason) in [
+        (
+            "",
+            json!({ "format": "spanlock-bench", "version": 2 }),
+            "newer harness",
+        ),
+        ("", json!({ "results": [] }), "not a result file"),
+        ("/version", json!(0), "`version`"),
+        ("/rows/0/series", json!([]), "json has no series"),
+        ("/rows/0/metrics/0/name", json!("x"), "no unit for `time`"),
+        ("/goals/0/at_most", json!(null), "at_most"),
+        (times, json!([]), "no samples of `time`"),
+        (times, json!([1, 2, 3, 4]), "different numbers of samples"),
+        (times, json!([1, 2, 3, 4, -5]), "negative `time`"),
+        (times, json!(["fast"]), "at line 1"),
+    ] {
+        scratch.edit(pointer, value);
+        let error = scratch.run("report edited.json").unwrap_err();
+        assert_has(&error, "edited.json");
+        assert_has(&error, reason);
+    }
+    scratch.write("cut.json", &VERSION_1[..VERSION_1.len() / 2]);
+    assert_has(&scratch.run("report cut.json").unwrap_err(), "damaged");
+}
+
+#[test]
+fn an_interrupted_session_says_so() {
+    let scratch = Scratch::new();
+    scratch.edit("/rounds_planned", json!(15));
+    let report = scratch.run("report edited.json").unwrap();
+    assert_has(&report, "interrupted after 5 of 15 rounds");
+}
+
+#[test]
+fn a_report_can_be_narrowed() {
+    let report = Scratch::new().run("report saved.json synthetic --contenders spanlock,tcmalloc");
+    let report = report.unwrap();
+    assert_has(&report, "larson/2");
+    assert!(!report.contains("serde_json") && !report.contains("mimalloc"));
+}
+
+#[test]
+fn a_comparison_tells_a_change_from_a_tie() {
+    let scratch = Scratch::new();
+    let faster = json!([10e6, 11e6, 12e6, 13e6, 14e6]);
+    scratch.edit("/rows/0/series/0/samples/time", faster);
+    let comparison = scratch
+        .run("compare saved.json edited.json json --markdown")
+        .unwrap();
+    let line = |start| comparison.lines().find(|l| l.starts_with(start)).unwrap();
+    assert_has(line("| time | spanlock"), "12.0 ms ±17% | 0.30 (");
+    assert_has(line("| time | spanlock"), "| better |");
+    assert_has(line("| time | mimalloc"), "| tie |");
+}
+
+#[test]
+fn names_stay_text_in_a_chart_and_cannot_move_it() {
+    let scratch = Scratch::new();
+    scratch.edit("/rows/0/group", json!("../<b>&"));
+    scratch.run("report edited.json --charts charts").unwrap();
+    let chart = scratch.read("charts/----b---time.svg");
+    assert_has(&chart, "<title>../&lt;b&gt;&amp;: time</title>");
+    assert_has(&chart, ">40.6 ms<");
+}
+
+#[test]
+fn every_suite_in_the_repository_is_listed() {
+    let list = Scratch::new().run("list").unwrap();
+    for name in ["jemalloc-tuned", "larson", "word-count", "redis"] {
+        assert_has(&list, name);
+    }
+}
+
+#[test]
+fn bad_arguments_are_refused_before_anything_is_built_or_replaced() {
+    let scratch = Scratch::new();
+    for (arguments, reason) in [
+        ("run jsno", "`jsno`"),
+        ("run json --contenders malloc", "`malloc`"),
+        ("run --rounds 0", "--rounds"),
+        ("run --threads 2,0", "--threads"),
+        ("run --scale NaN", "--scale"),
+        ("run json --output saved.json", "cannot create saved.json"),
+    ] {
+        assert_has(&scratch.run(arguments).unwrap_err(), reason);
+    }
+    assert_eq!(scratch.read("saved.json"), VERSION_1);
+}
