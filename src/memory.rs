@@ -1,3 +1,3 @@
 //! The allocator and the arena.
 
-pub use spanlock_allocator::{Allocator, Stats, release, stats};
+pub use spanlock_allocator::{AllocErr, AllocOrInitError, Allocator, Arena, Stats, release, stats};

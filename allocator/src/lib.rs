@@ -27,6 +27,8 @@
 //! A full magazine gives half of its blocks back to their spans, and empty spans go back to the pool.
 //! From there `chores` and `purge` return whatever stays unused to the kernel.
 //!
+//! The `arena` is a client of all this: it cuts blocks into objects of its own.
+//!
 //! # Locks
 //!
 //! They are taken in the order of `heap/locks.rs`. While one is held nothing allocates, panics, makes a
@@ -35,6 +37,7 @@
 // Loom's locks cannot be statics. The models include the files that they need.
 #![cfg(not(spanlock_loom))]
 
+mod arena;
 mod global;
 #[cfg_attr(
     not(all(
@@ -47,6 +50,7 @@ mod global;
 mod heap;
 mod stats;
 
+pub use arena::{AllocErr, AllocOrInitError, Arena};
 pub use global::{Allocator, release};
 pub use heap::exports::*;
 pub use stats::{Stats, stats};
