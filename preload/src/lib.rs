@@ -1,1 +1,226 @@
-//! The C allocation functions over spanlock, for LD_PRELOAD.
+//! The C allocation functions over spanlock, for `LD_PRELOAD`.
+//!
+//! This layer adds only what C asks for beyond the allocator: `errno`, null and zero arguments,
+//! overflow, and the checks on alignment. It keeps no state, so it needs no initialisation and works
+//! from the loader's first call to the last destructor.
+#![cfg(target_os = "linux")]
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use spanlock_allocator::{Allocator, raw};
+
+/// The profiler's own allocations must not reach a `malloc` that the program may have wrapped.
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator::new();
+
+/// What glibc's manual promises of every block, however small, on a 64-bit machine.
+const MIN_ALIGN: usize = 16;
+
+#[cold]
+fn fail(error: c_int) -> *mut c_void {
+    // SAFETY: the address of this thread's `errno` is always valid.
+    unsafe { *libc::__errno_location() = error };
+    null_mut()
+}
+
+#[inline(always)]
+fn or_enomem(block: *mut u8) -> *mut c_void {
+    if block.is_null() {
+        fail(libc::ENOMEM)
+    } else {
+        block.cast()
+    }
+}
+
+// Exported functions never call each other: a program that wraps one would see the inner call.
+
+#[inline(always)]
+fn allocate(size: usize, align: usize) -> *mut c_void {
+    or_enomem(raw::allocate(size, align.max(MIN_ALIGN)))
+}
+
+/// # Safety
+/// `block` is null or a live block.
+#[inline(always)]
+unsafe fn release(block: *mut c_void) {
+    if !block.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { raw::free(block.cast()) }
+    }
+}
+
+/// # Safety
+/// `block` is null or a live block.
+#[inline(always)]
+unsafe fn resize(block: *mut c_void, size: usize) -> *mut c_void {
+    if block.is_null() {
+        allocate(size, MIN_ALIGN)
+    } else if size == 0 {
+        // SAFETY: the caller's promise.
+        unsafe { release(block) };
+        null_mut()
+    } else {
+        // SAFETY: the caller's promise.
+        or_enomem(unsafe { raw::reallocate(block.cast(), size, MIN_ALIGN) })
+    }
+}
+
+fn page_size() -> usize {
+    // SAFETY: it has no preconditions, and Linux always supplies this entry.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
+/// Exports a function under its own name and under the one by which glibc offers it to programs that
+/// wrap it. Were the second left to glibc, such a program would hold blocks of two allocators.
+macro_rules! export_twice {
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident | $alias:ident($($arg:ident: $type:ty),*) $(-> $out:ty)? $body:block
+    )*) => {$(
+        $(#[$doc])*
+        ///
+        /// # Safety
+        /// As in C.
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($arg: $type),*) $(-> $out)? $body
+
+        #[cfg(target_env = "gnu")]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $alias($($arg: $type),*) $(-> $out)? $body
+    )*};
+}
+
+export_twice! {
+    /// Size 0 gives a block of its own.
+    fn malloc | __libc_malloc(size: usize) -> *mut c_void {
+        allocate(size, MIN_ALIGN)
+    }
+
+    /// Keeps `errno`.
+    fn free | __libc_free(block: *mut c_void) {
+        // SAFETY: C requires a live block or null.
+        unsafe { release(block) }
+    }
+
+    /// Fails with `ENOMEM` if the product overflows.
+    fn calloc | __libc_calloc(count: usize, size: usize) -> *mut c_void {
+        match count.checked_mul(size) {
+            Some(size) => or_enomem(raw::allocate_zeroed(size, MIN_ALIGN)),
+            None => fail(libc::ENOMEM),
+        }
+    }
+
+    /// Size 0 frees the block and returns null. After a failure the block is as it was.
+    fn realloc | __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void {
+        // SAFETY: C requires a live block or null.
+        unsafe { resize(block, size) }
+    }
+
+    /// Rounds `align` up to a power of two, as glibc does.
+    fn memalign | __libc_memalign(align: usize, size: usize) -> *mut c_void {
+        match align.checked_next_power_of_two() {
+            Some(align) => allocate(size, align),
+            None => fail(libc::EINVAL),
+        }
+    }
+
+    /// A block that starts a page.
+    fn valloc | __libc_valloc(size: usize) -> *mut c_void {
+        allocate(size, page_size())
+    }
+
+    /// A block of whole pages.
+    fn pvalloc | __libc_pvalloc(size: usize) -> *mut c_void {
+        match size.checked_next_multiple_of(page_size()) {
+            Some(size) => allocate(size, page_size()),
+            None => fail(libc::ENOMEM),
+        }
+    }
+}
+
+/// As `realloc`, but fails with `ENOMEM` if the product overflows.
+///
+/// # Safety
+/// `block` is null or a live block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn reallocarray(
+    block: *mut c_void,
+    count: usize,
+    size: usize,
+) -> *mut c_void {
+    match count.checked_mul(size) {
+        // SAFETY: the caller's promise.
+        Some(size) => unsafe { resize(block, size) },
+        None => fail(libc::ENOMEM),
+    }
+}
+
+/// Fails with `EINVAL` unless `align` is a power of two. `size` need not be a multiple of it.
+#[unsafe(no_mangle)]
+pub extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
+    if align.is_power_of_two() {
+        allocate(size, align)
+    } else {
+        fail(libc::EINVAL)
+    }
+}
+
+/// Returns its error, and then changes neither `errno` nor `*out`.
+///
+/// # Safety
+/// `out` is valid for a write.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, size: usize) -> c_int {
+    if !align.is_power_of_two() || align < size_of::<*mut c_void>() {
+        return libc::EINVAL;
+    }
+    let block = raw::allocate(size, align.max(MIN_ALIGN));
+    if block.is_null() {
+        return libc::ENOMEM;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { out.write(block.cast()) };
+    0
+}
+
+/// C23's sized `free`. The size is not needed, so a wrong one does no harm.
+///
+/// # Safety
+/// `block` is null or a live block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn free_sized(block: *mut c_void, _size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { release(block) }
+}
+
+/// As [`free_sized`], for a block from [`aligned_alloc`].
+///
+/// # Safety
+/// `block` is null or a live block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn free_aligned_sized(block: *mut c_void, _align: usize, _size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { release(block) }
+}
+
+/// How much of the block may be used: 0 for null.
+///
+/// # Safety
+/// `block` is null or a live block.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
+    // SAFETY: the caller's promise.
+    if block.is_null() {
+        0
+    } else {
+        unsafe { raw::usable_size(block.cast()) }
+    }
+}
+
+/// Gives free memory back to the system, and returns 1 if there was any. `pad` is about the top of
+/// glibc's heap, which has no counterpart here.
+#[unsafe(no_mangle)]
+pub extern "C" fn malloc_trim(_pad: usize) -> c_int {
+    raw::release().into()
+}
