@@ -1,9 +1,12 @@
 //! The C allocation functions over spanlock, for `LD_PRELOAD`.
 //!
 //! This layer adds only what C asks for beyond the allocator: `errno`, null and zero arguments,
-//! overflow, and the checks on alignment. It keeps no state, so it needs no initialisation and works
+//! overflow, and the checks on alignment. It needs no initialisation, and so works
 //! from the loader's first call to the last destructor.
 #![cfg(target_os = "linux")]
+
+#[cfg(target_env = "gnu")]
+mod glibc;
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;

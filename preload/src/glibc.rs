@@ -1,0 +1,67 @@
+//! The two places where glibc would otherwise call `malloc` while the allocator cannot answer.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+type Handler = Option<unsafe extern "C" fn()>;
+type Register = unsafe extern "C" fn(Handler, Handler, Handler, *mut c_void) -> c_int;
+
+/// What `pthread_atfork` calls.
+///
+/// The allocator's fork handlers hold all its locks, and those registered earlier run inside them,
+/// where allocating would deadlock. A program's libraries are initialised before this one, so their
+/// registrations are made to wait for the allocator's, which its first use brings about.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __register_atfork(
+    before: Handler,
+    in_parent: Handler,
+    in_child: Handler,
+    library: *mut c_void,
+) -> c_int {
+    // Kept, because `dlsym` takes the loader's lock, which a caller may not expect to wait for.
+    static NEXT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+    if NEXT.load(Relaxed).is_null() {
+        // SAFETY: the name is a C string, and the block is new.
+        unsafe {
+            NEXT.store(
+                libc::dlsym(libc::RTLD_NEXT, c"__register_atfork".as_ptr()),
+                Relaxed,
+            );
+            super::release(super::allocate(1, 1));
+        }
+    }
+    // SAFETY: it is null or glibc's function, whose signature and contract are this one's.
+    unsafe {
+        match std::mem::transmute::<*mut c_void, Option<Register>>(NEXT.load(Relaxed)) {
+            Some(register) => register(before, in_parent, in_child, library),
+            None => libc::ENOMEM,
+        }
+    }
+}
+
+// Every `thread_local!` of a shared library goes through `__tls_get_addr`, and after a `dlopen`
+// glibc's may call `malloc`, from inside ours. This private one serves this library alone, whose
+// variables lie at a fixed distance from the thread pointer because it is loaded with the program.
+// Its argument points at a module number and an offset. On aarch64 the ABI does the same by itself.
+#[cfg(target_arch = "x86_64")]
+std::arch::global_asm!(
+    ".pushsection .tbss.spanlock_anchor,\"awT\",@nobits",
+    "spanlock_anchor: .zero 1",
+    ".popsection",
+    ".pushsection .text.__tls_get_addr,\"ax\",@progbits",
+    ".globl __tls_get_addr",
+    ".hidden __tls_get_addr",
+    ".type __tls_get_addr,@function",
+    "__tls_get_addr:",
+    ".cfi_startproc",
+    "movq %fs:0, %rax",
+    "addq spanlock_anchor@gottpoff(%rip), %rax",
+    "subq $spanlock_anchor@dtpoff, %rax",
+    "addq 8(%rdi), %rax",
+    "ret",
+    ".cfi_endproc",
+    ".size __tls_get_addr, . - __tls_get_addr",
+    ".popsection",
+    options(att_syntax),
+);
