@@ -1,5 +1,6 @@
 //! The workloads on spanlock.
 
+mod scrape;
 mod workloads;
 
 use bench_worker::Value;
@@ -8,7 +9,10 @@ use bench_worker::Value;
 static ALLOCATOR: spanlock::Allocator = spanlock::Allocator::new();
 
 fn main() -> std::process::ExitCode {
-    bench_worker::serve(|job| workloads::run::<bumpalo::Bump>(job, metadata_share))
+    bench_worker::serve(|job| match job.workload.as_str() {
+        "scrape" => Some(scrape::run(job)),
+        _ => workloads::run::<bumpalo::Bump>(job, metadata_share),
+    })
 }
 
 fn metadata_share() -> Option<Value> {

@@ -239,7 +239,8 @@ fn output_of(mut command: Command, limit: Option<Duration>) -> Result<String> {
         let lines = lines.take_while(|line| !line.starts_with("stack backtrace:"));
         let lines: Vec<&str> = lines.collect();
         let last = &lines[lines.len().saturating_sub(5)..];
-        bail!("{}", [&[&*status.to_string()], last].concat().join("; "));
+        let ending = format!("the worker ended with {status}");
+        bail!("{}", [last, &[&ending]].concat().join("; "));
     }
     contents(stdout)
 }
@@ -266,7 +267,10 @@ mod tests {
     #[test]
     fn a_failed_worker_is_reported_with_its_last_words() {
         let error = shell("echo out of memory >&2; exit 3", TIME_LIMIT).unwrap_err();
-        assert_eq!(error.to_string(), "exit status: 3; out of memory");
+        assert_eq!(
+            error.to_string(),
+            "out of memory; the worker ended with exit status: 3"
+        );
     }
 
     #[test]

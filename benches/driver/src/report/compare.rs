@@ -15,13 +15,14 @@ pub fn compare(old: &Results, new: &Results) -> Result<Document> {
         "A machine drifts between sessions, which the intervals do not cover: \
          a change that the peers share is the machine's.",
     );
-    if old.scale != new.scale {
+    let same_work = old.scale == new.scale;
+    if !same_work {
         document.text("The scales differ: only shares and figures per operation compare.");
     }
 
     let mut in_common = false;
     for row in &new.rows {
-        let lines = counterpart(row, old).map(|before| lines(before, row));
+        let lines = counterpart(row, old).map(|before| lines(before, row, same_work));
         if let Some(lines) = lines.filter(|lines| !lines.is_empty()) {
             in_common = true;
             document.heading(row.label());
@@ -59,7 +60,7 @@ fn counterpart<'a>(row: &Row, others: &'a Results) -> Option<&'a Row> {
         .find(|other| other.label() == row.label())
 }
 
-fn lines(old: &Row, new: &Row) -> Vec<Vec<String>> {
+fn lines(old: &Row, new: &Row, same_work: bool) -> Vec<Vec<String>> {
     let line = |metric: &Metric, contender: &str| {
         let before = old.samples(contender, &metric.name)?;
         let after = new.samples(contender, &metric.name)?;
@@ -67,6 +68,7 @@ fn lines(old: &Row, new: &Row) -> Vec<Vec<String>> {
         let ratio =
             stats::bootstrap(|draw| stats::ratio(draw.median(after, 0), draw.median(before, 1)));
         let verdict = match figures::verdict(ratio, metric.unit) {
+            _ if !same_work => "",
             "win" => "better",
             "loss" => "worse",
             other => other,

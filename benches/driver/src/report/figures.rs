@@ -20,14 +20,19 @@ pub fn quantity(number: f64, unit: Unit) -> String {
     format!("{number:.decimals$} {}", names[name])
 }
 
-/// With the longer arm of its interval: `183 ms ±4%`, or in points, `97.0% ±0.3`.
+/// With the longer arm of its interval: `183 ms ±4%`, or in points, `97.0% ±0.3`. An arm as long as
+/// the figure itself is given by its end.
 pub fn estimate(estimate: Estimate, unit: Unit) -> String {
     let Estimate { value, interval } = estimate;
-    let quantity = quantity(value, unit);
-    match interval.map(|(low, high)| (value - low).max(high - value)) {
-        Some(arm) if unit == Unit::Percent => format!("{quantity} ±{arm:.1}"),
-        Some(arm) if value > 0.0 => format!("{quantity} ±{:.0}%", 100.0 * arm / value),
-        _ => quantity,
+    let figure = quantity(value, unit);
+    let Some((low, high)) = interval else {
+        return figure;
+    };
+    let arm = (value - low).max(high - value);
+    match unit {
+        Unit::Percent => format!("{figure} ±{arm:.1}"),
+        _ if arm < value => format!("{figure} ±{:.0}%", 100.0 * arm / value),
+        _ => format!("{figure} (to {})", quantity(high, unit)),
     }
 }
 
@@ -70,6 +75,16 @@ mod tests {
         assert_eq!(quantity(999_700.0, Unit::Ns), "1.00 ms");
         assert_eq!(quantity(33_554_432.0, Unit::Bytes), "32.0 MiB");
         assert_eq!(quantity(1.234e8, Unit::PerSecond), "123 M/s");
+    }
+
+    #[test]
+    fn an_interval_is_shown_by_its_longer_arm() {
+        let show = |low, high| {
+            let (value, interval) = (200.0, Some((low, high)));
+            estimate(Estimate { value, interval }, Unit::Ns)
+        };
+        assert_eq!(show(180.0, 204.0), "200 ns ±10%");
+        assert_eq!(show(180.0, 4000.0), "200 ns (to 4.00 µs)");
     }
 
     #[test]
