@@ -8,10 +8,12 @@ use bench_worker::Value;
 #[global_allocator]
 static ALLOCATOR: spanlock::Allocator = spanlock::Allocator::new();
 
+implement_arena!(spanlock::Arena);
+
 fn main() -> std::process::ExitCode {
     bench_worker::serve(|job| match job.workload.as_str() {
         "scrape" => Some(scrape::run(job)),
-        _ => workloads::run::<bumpalo::Bump>(job, metadata_share),
+        _ => workloads::run::<spanlock::Arena>(job, metadata_share),
     })
 }
 
