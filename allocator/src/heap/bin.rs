@@ -23,10 +23,16 @@ const BATCH: Slices = Slices(8);
 pub struct Shard(pub u8);
 
 impl Shard {
-    /// Where threads start out, so that many light ones share their spans.
+    /// Serves the first thread, and any that has no cache.
     pub const FIRST: Self = Self(0);
     /// Holds the sampled blocks, and belongs to no thread.
     pub const SAMPLED: Self = Self(SHARDS as u8);
+
+    /// Where a later thread starts out: one of a few, so that many light threads share their spans, and
+    /// by processor, so that the bins stay in its cache.
+    pub fn for_young_thread() -> Self {
+        Self((os::current_processor() % 4) as u8)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

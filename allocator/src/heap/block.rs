@@ -152,6 +152,9 @@ fn allocate_slowly(size: usize, align: usize, purpose: Purpose) -> (*mut u8, boo
     }
     let Some(Fresh { start, zero }) = persist(|| match class {
         Some(class) => allocate_sampled(class),
+        None if purpose == Purpose::Growing && large::is_outgrown_at(size) => {
+            mapping::allocate(size, align, purpose)
+        }
         None if large::fits(size, align) => large::allocate(size, align, purpose),
         None => mapping::allocate(size, align, purpose),
     }) else {
@@ -385,8 +388,61 @@ pub unsafe fn reallocate(block: *mut u8, layout: Layout, new_size: usize) -> *mu
 /// # Safety
 ///
 /// The block is live and the caller's, holds `size` bytes, and was allocated with this alignment.
+#[inline(always)]
+pub unsafe fn resize(block: Address, size: usize, align: usize, new_size: usize) -> *mut u8 {
+    // SAFETY: a block with a small layout lies in a region. Both blocks are live, apart and long enough,
+    // and then the caller gives up the old one, whose tag vouches for its class.
+    unsafe {
+        if let (Some(class), Some(new_class)) =
+            (Class::tabled(size, align), Class::tabled(new_size, align))
+        {
+            if class == new_class {
+                return block.pointer();
+            }
+            if Region::containing(block).tag(block) == Tag::span(class) && count(new_size) {
+                let moved = pop(new_class);
+                if !moved.is_null() {
+                    copy_small(block.pointer(), moved, size.min(new_size));
+                    push(class, block);
+                }
+                return moved;
+            }
+        }
+        resize_other(block, size, align, new_size)
+    }
+}
+
+/// Most blocks that are resized are too short to be worth a call to `memcpy`.
+///
+/// # Safety
+///
+/// The blocks are apart, and both have room for `len` bytes rounded up to a word.
+#[inline(always)]
+unsafe fn copy_small(from: *const u8, to: *mut u8, len: usize) {
+    let last = (len - 1) & !7;
+    // SAFETY: no range ends after the last word.
+    unsafe {
+        let copy = |offset, len| {
+            to.add(offset)
+                .copy_from_nonoverlapping(from.add(offset), len)
+        };
+        if len <= 16 {
+            copy(0, 8);
+            copy(last, 8);
+        } else if len <= 32 {
+            copy(0, 16);
+            copy(last - 8, 16);
+        } else {
+            copy(0, len);
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`resize`].
 #[inline(never)]
-pub unsafe extern "C" fn resize(
+unsafe extern "C" fn resize_other(
     block: Address,
     size: usize,
     align: usize,
@@ -401,7 +457,7 @@ pub unsafe extern "C" fn resize(
         None => match unsafe { resize_without_copy(block, align, new_size) } {
             Some(block) => return block.pointer(),
             None => {
-                let purpose = if new_size / 4 <= size {
+                let purpose = if (new_size / 4..new_size).contains(&size) {
                     Purpose::Growing
                 } else {
                     Purpose::Plain
@@ -439,6 +495,12 @@ unsafe fn resize_without_copy(block: Address, align: usize, new_size: usize) -> 
         }
     };
     let resized = match kind {
+        // Copying it now is the cheapest that it will ever be.
+        Kind::Large(large)
+            if !large::is_outgrown_at(large.size()) && large::is_outgrown_at(new_size) =>
+        {
+            return None;
+        }
         Kind::Large(large) if large::fits(new_size, align) && large.resize(new_size) => {
             forget();
             block

@@ -12,7 +12,7 @@ use super::units::{Address, KIB, Run, SLICE, Slices};
 
 pub type Magazines = [Magazine; CLASSES];
 
-/// A thread that has refilled this much leaves the first shard, if a quieter one is to be had.
+/// A thread that has refilled this much moves to a quieter shard, if there is one.
 const YOUTH: usize = 256 * KIB;
 
 /// The most blocks that a magazine holds. More mean fewer visits to the bin, and more idle memory.
@@ -92,7 +92,7 @@ pub struct Aftermath {
 
 impl Sizing {
     fn grow(&mut self, class: Class) -> usize {
-        let first = (KIB / class.size()).clamp(2, 16);
+        let first = (4 * KIB / class.size()).clamp(2, 32);
         let limit = (2 * usize::from(self.limit))
             .max(first)
             .min(capacity(class));
@@ -277,9 +277,14 @@ impl Cache {
         state.youth.is_none().then_some(state.shard)
     }
 
-    pub fn choose_shard(&self, shard: Shard) {
+    /// Ends the thread's youth, and returns the shard that it had. Only the first call does.
+    pub fn grow_up(&self) -> Option<Shard> {
         let mut state = self.state.lock(&locks::CACHE);
-        (state.shard, state.youth) = (shard, None);
+        state.youth.take().map(|_| state.shard)
+    }
+
+    pub fn set_shard(&self, shard: Shard) {
+        self.state.lock(&locks::CACHE).shard = shard;
     }
 
     pub fn cached_bytes(&self) -> usize {

@@ -33,6 +33,12 @@ pub fn fits(size: usize, align: usize) -> bool {
     size <= MAX_LARGE && align <= CHUNK
 }
 
+/// Whether a block that is growing to `size` should leave for a mapping. It is likely to grow on, and the
+/// earlier it leaves the less is copied. But memory that is resident already is worth staying for.
+pub fn is_outgrown_at(size: usize) -> bool {
+    size > MAX_LARGE || size > MAX_LARGE / 8 && DENSE.spare_bytes() < size
+}
+
 pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<Fresh> {
     let len = Slices::covering(size);
     let Grant { run, dirty, .. } = match purpose {

@@ -355,6 +355,11 @@ pub fn spawn(main: extern "C" fn(*mut c_void) -> *mut c_void) -> bool {
     .0
 }
 
+pub fn current_processor() -> usize {
+    // SAFETY: `sched_getcpu` has no preconditions.
+    keeping_errno(|| unsafe { libc::sched_getcpu() }).0.max(0) as usize
+}
+
 pub fn name_this_thread(name: &std::ffi::CStr) {
     // SAFETY: the kernel copies at most 16 bytes of the string.
     keeping_errno(|| unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) });

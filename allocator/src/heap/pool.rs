@@ -7,12 +7,14 @@ use super::locks::{self, ForkLock, InnerLock};
 use super::os::{self, MapError};
 use super::page_heap::{Grant, PageHeap};
 use super::region::Region;
-use super::units::{Address, CHUNK, Run, SLICE, SLICES_PER_CHUNK, Slices};
+use super::units::{Address, CHUNK, MIB, Run, SLICE, SLICES_PER_CHUNK, Slices};
 use super::{background, bits, purge};
 
-/// The dense pool's first chunks stay on small pages, so that a small program stays small and never
-/// waits for the kernel to find a huge page.
-const SMALL_CHUNKS: usize = 3;
+/// The dense pool stays on small pages until this much of it is resident, so that a small program stays
+/// small and never waits for the kernel to find a huge page.
+const SMALL_HEAP: usize = 3 * MIB;
+/// A pool that holds more than this is not small, however little of it has been touched.
+const SURELY_NOT_SMALL: usize = 16 * MIB;
 /// New regions to try before concluding that the address space has no room for one.
 const REGION_ATTEMPTS: usize = 32;
 
@@ -194,7 +196,7 @@ impl Pool {
                 return Err(error);
             }
         }
-        let past_small = self.id == PoolId::Dense && self.held_bytes() > SMALL_CHUNKS * CHUNK;
+        let past_small = self.id == PoolId::Dense && self.outgrows_small_pages(grant.run);
         let populate = past_small && usage == Usage::Filled;
         let mut huge = false;
         for (start, len) in bits::runs(grant.fresh).map(extent) {
@@ -206,6 +208,20 @@ impl Pool {
         }
         self.with(|heap| heap.finish(grant, huge, populate));
         Ok(())
+    }
+
+    fn outgrows_small_pages(&self, new: Run) -> bool {
+        let resident_in = |region: &'static Region| {
+            let mapped = bits::runs(self.with(|_| region.mapped.get()));
+            mapped.map(|(first, count)| {
+                os::resident_bytes(region.start() + first * CHUNK, count * CHUNK)
+            })
+        };
+        let held = self.held_bytes();
+        held > SURELY_NOT_SMALL
+            || held > 2 * CHUNK
+                && self.regions().take(1).flat_map(resident_in).sum::<usize>() + new.len.bytes()
+                    > SMALL_HEAP
     }
 
     fn note_growth(&self, grant: Grant, usage: Usage) {

@@ -47,7 +47,12 @@ pub fn exit_hook() -> Option<ExitHook> {
 }
 
 pub fn add(cache: &'static Cache) {
-    lock().caches.push_back(cache);
+    let shard = Shard::for_young_thread();
+    let mut registry = lock();
+    if registry.caches.first().is_some() {
+        registry.use_shard(cache, shard);
+    }
+    registry.caches.push_back(cache);
 }
 
 /// # Safety
@@ -62,19 +67,14 @@ pub unsafe fn retire(cache: &'static Cache) {
     unsafe { cache.destroy() };
 }
 
-/// Moves a thread to the shard that has the fewest.
+/// Moves a thread to the shard that has the fewest, and for preference leaves it where it is.
 pub fn assign_shard(cache: &Cache) {
     let mut registry = lock();
-    registry.unload(cache);
-    if let Some((index, load)) = registry
-        .loads
-        .iter_mut()
-        .enumerate()
-        .min_by_key(|(_, load)| **load)
-    {
+    let Some(young) = cache.grow_up() else { return };
+    let shards = registry.loads.iter_mut().zip((0..).map(Shard));
+    if let Some((load, shard)) = shards.min_by_key(|(load, shard)| (**load, *shard != young)) {
         *load += 1;
-        registry.shards = registry.shards.max(index + 1);
-        cache.choose_shard(Shard(index as u8));
+        registry.use_shard(cache, shard);
     }
 }
 
@@ -140,6 +140,11 @@ pub fn empty_idle_caches(own: Option<&Cache>) -> bool {
 }
 
 impl Registry {
+    fn use_shard(&mut self, cache: &Cache, shard: Shard) {
+        self.shards = self.shards.max(usize::from(shard.0) + 1);
+        cache.set_shard(shard);
+    }
+
     fn unload(&mut self, cache: &Cache) {
         if let Some(load) = cache
             .chosen_shard()
