@@ -106,5 +106,5 @@ extern "C" fn main(_: *mut c_void) -> *mut c_void {
 
 /// How much to keep pre-zeroed: enough to ride out a slow huge page, and little beside the heap.
 fn lead() -> usize {
-    (DENSE.held_bytes() / 16).clamp(2 * CHUNK, 4 * CHUNK)
+    (DENSE.held_bytes() / 16).clamp(CHUNK, 4 * CHUNK)
 }

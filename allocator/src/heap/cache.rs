@@ -92,7 +92,7 @@ pub struct Aftermath {
 
 impl Sizing {
     fn grow(&mut self, class: Class) -> usize {
-        let first = (4 * KIB / class.size()).clamp(2, 32);
+        let first = (2 * KIB / class.size()).clamp(2, 32);
         let limit = (2 * usize::from(self.limit))
             .max(first)
             .min(capacity(class));

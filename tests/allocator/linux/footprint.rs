@@ -60,6 +60,7 @@ fn many_light_threads_share_their_spans() {
         }
         barrier.wait();
         let resident = kernel::resident();
+        println!("{}", spanlock::stats());
         barrier.wait();
         resident
     });
