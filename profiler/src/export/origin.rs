@@ -63,9 +63,16 @@ impl Origin {
             || name.starts_with("operator delete")
             || C_ALLOCATOR
                 .split_ascii_whitespace()
-                .any(|function| function == name)
+                .any(|function| function == name.trim_start_matches("__libc_"))
         {
             return Origin::Ours;
+        }
+        // This is how an async lock is given a time limit, and the code that set it is the one to name.
+        if name
+            .trim_start_matches('<')
+            .starts_with("tokio::time::timeout::")
+        {
+            return Origin::Std;
         }
         if matches!(name, "main" | "start" | "start_thread" | "_pthread_start") {
             return Origin::Entry;
@@ -113,6 +120,9 @@ impl Origin {
                 .any(|directory| inside.starts_with(directory))
         {
             return Origin::Ours;
+        }
+        if file.ends_with("/src/time/timeout.rs") && file.contains("/tokio") {
+            return Origin::Std;
         }
         let Some((package, _)) = file.rsplit_once("/src/") else {
             return Origin::User;
@@ -198,6 +208,11 @@ mod tests {
             ),
             ("__rustc::__rust_realloc", Ours),
             ("malloc", Ours),
+            ("__libc_malloc", Ours),
+            (
+                "<tokio::time::timeout::Timeout<T> as core::future::future::Future>::poll",
+                Std,
+            ),
             ("operator new[]", Ours),
             ("core::ptr::drop_in_place<app::Session>", Std),
             ("<T as alloc::string::ToString>::to_string", Std),

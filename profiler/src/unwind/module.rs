@@ -110,8 +110,13 @@ impl Module {
         )
     }
 
+    pub(crate) fn bytes_of(&self, segment: &Elf64_Phdr) -> Option<&[u8]> {
+        self.bytes_from(self.addresses(segment).start)?
+            .get(..segment.p_filesz as usize)
+    }
+
     /// The bytes from `address` to the end of the readable segment that holds it.
-    pub(crate) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+    pub(super) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
         let readable = self
             .segments(libc::PT_LOAD)
             .filter(|segment| segment.p_flags & libc::PF_R != 0);
@@ -153,10 +158,7 @@ impl Finder {
         if !self.last.contains(&pc) {
             (self.last, self.identity) = match linux::object_finder() {
                 Some(find) => match find.object_at(pc) {
-                    Some(object) => (
-                        object.start..object.end,
-                        mix(mix(object.end ^ mix(object.start)) ^ object.eh_frame_hdr),
-                    ),
+                    Some(object) => (object.start..object.end, identity(&object)),
                     // In a static executable, glibc may not know the executable itself.
                     None => (Module::executable()?.code_around(pc)?, 0),
                 },
@@ -178,6 +180,33 @@ impl Finder {
         };
         Module::mapped_at(start).filter(|module| module.code_around(pc).is_some())
     }
+}
+
+/// A plugin that was rebuilt can come back with the same bounds, so its build ID counts too.
+fn identity(object: &linux::Object) -> u64 {
+    /// A build ID and the notes that linkers put before it fit in this.
+    const NOTE_BYTES: usize = 128;
+    // These are on nearly every stack, and outlive the cache: this code, libc and the executable.
+    let holds = |address| (object.start..object.end).contains(&address);
+    if holds(identity as *const () as u64)
+        || holds(libc::getauxval as *const () as u64)
+        || holds(linux::auxiliary(libc::AT_PHDR))
+    {
+        return 0;
+    }
+    let mut hash = mix(mix(object.end ^ mix(object.start)) ^ object.eh_frame_hdr);
+    if let Some(module) = Module::mapped_at(object.start) {
+        for notes in module
+            .segments(libc::PT_NOTE)
+            .filter_map(|segment| module.bytes_of(segment))
+        {
+            let (words, _) = notes[..notes.len().min(NOTE_BYTES)].as_chunks();
+            hash = words.iter().fold(hash, |hash, &word| {
+                mix(hash ^ u64::from(u32::from_ne_bytes(word)))
+            });
+        }
+    }
+    hash
 }
 
 /// The start of the last library at or below `pc`, from the list that the loader keeps for debuggers.

@@ -230,9 +230,7 @@ fn executable_build_id() -> Vec<u8> {
         return Vec::new();
     };
     let found = executable.segments(libc::PT_NOTE).find_map(|segment| {
-        let bytes = executable
-            .bytes_from(executable.addresses(segment).start)?
-            .get(..segment.p_filesz as usize)?;
+        let bytes = executable.bytes_of(segment)?;
         let notes = NoteIterator::<object::elf::FileHeader64<LittleEndian>>::new(
             LittleEndian,
             segment.p_align,

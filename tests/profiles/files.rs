@@ -1,0 +1,139 @@
+//! `SPANLOCK_PROFILE_DIR`.
+
+use std::fs;
+use std::path::Path;
+
+use crate::decode::{Decoded, INUSE_SPACE};
+use crate::heap::allocate;
+use crate::process::{Child, child, file_names, in_fork, scratch};
+use crate::watch;
+
+const VARIABLE: &str = "SPANLOCK_PROFILE_DIR";
+
+/// Runs the child with the variable set to `out`, and returns its working directory and its stderr.
+fn run_with_directory(child: Child) -> (tempfile::TempDir, String) {
+    let directory = scratch();
+    let stderr = child
+        .current_dir(directory.path())
+        .env(VARIABLE, "out")
+        .run();
+    (directory, stderr)
+}
+
+/// The profiles of one kind, in the order of their names.
+fn read(directory: &Path, kind: &str) -> Vec<Decoded> {
+    let names = file_names(directory)
+        .into_iter()
+        .filter(|name| name.ends_with(&format!(".{kind}.pb.gz")));
+    names
+        .map(|name| Decoded::from_gzip(&fs::read(directory.join(name)).unwrap()))
+        .collect()
+}
+
+#[test]
+fn each_process_writes_each_kind_where_it_was_first_told() {
+    let (directory, stderr) = run_with_directory(child(|| {
+        std::env::set_current_dir("/").unwrap();
+        allocate(64 << 20).leak();
+        in_fork(|| std::mem::forget(allocate(32 << 20)));
+    }));
+    let out = directory.path().join("out");
+    assert_eq!((file_names(&out).len(), stderr.as_str()), (6, ""));
+    assert_eq!(
+        [read(&out, "mutex").len(), read(&out, "block").len()],
+        [2, 2]
+    );
+    let mut leaks: Vec<_> = read(&out, "heap")
+        .iter()
+        .map(|heap| heap.flat("::allocate", INUSE_SPACE))
+        .collect();
+    leaks.sort_unstable();
+    assert_eq!(leaks, [64 << 20, 96 << 20]);
+}
+
+#[test]
+fn a_program_that_never_recorded_anything_gets_files_that_say_so() {
+    let (directory, _) =
+        run_with_directory(child(|| ()).env(watch::USE_SYSTEM.to_str().unwrap(), "1"));
+    assert!(
+        read(&directory.path().join("out"), "mutex")[0]
+            .comments()
+            .contains("no samples")
+    );
+}
+
+#[test]
+fn a_call_replaces_the_variable_and_no_file_is_overwritten() {
+    let (directory, _) = run_with_directory(child(|| {
+        spanlock::settings::set_profile_dir(Some(Path::new("other")));
+        let program = std::env::current_exe().unwrap();
+        let name = format!(
+            "{}.{}.heap.pb.gz",
+            program.file_name().unwrap().display(),
+            std::process::id()
+        );
+        fs::create_dir("other").unwrap();
+        fs::write(Path::new("other").join(name), "from an earlier run").unwrap();
+        in_fork(|| spanlock::settings::set_profile_dir(None));
+    }));
+    assert_eq!(file_names(directory.path()), ["other"]);
+    let other = directory.path().join("other");
+    let files = file_names(&other);
+    assert_eq!(files.len(), 4);
+    assert!(
+        files.iter().any(|name| name.ends_with("-2.heap.pb.gz")),
+        "{files:?}"
+    );
+    assert!(
+        files
+            .iter()
+            .any(|name| fs::read(other.join(name)).unwrap() == b"from an earlier run")
+    );
+}
+
+#[test]
+fn an_exit_from_a_small_stack_writes_the_files() {
+    let (directory, _) = run_with_directory(child(|| {
+        in_fork(|| {
+            allocate(64 << 20).leak();
+            let small = std::thread::Builder::new().stack_size(32 << 10);
+            small
+                .spawn(|| std::process::exit(0))
+                .unwrap()
+                .join()
+                .unwrap();
+        });
+    }));
+    assert!(
+        read(&directory.path().join("out"), "heap")
+            .iter()
+            .any(|heap| heap.flat("::allocate", INUSE_SPACE) > 0)
+    );
+}
+
+#[test]
+fn a_failed_write_says_why_and_leaves_nothing() {
+    let (directory, stderr) = run_with_directory(child(|| {
+        let limit = libc::rlimit {
+            rlim_cur: 100,
+            rlim_max: 100,
+        };
+        // SAFETY: the call only reads the limit.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
+    }));
+    assert_eq!(file_names(&directory.path().join("out")), [""; 0]);
+    let explained =
+        |line: &&str| line.starts_with("spanlock: cannot write") && line.contains("File too large");
+    assert_eq!(stderr.lines().filter(explained).count(), 3, "{stderr}");
+}
+
+#[test]
+fn a_directory_that_cannot_be_made_is_reported_once() {
+    let (_directory, stderr) = run_with_directory(child(|| fs::write("out", "a file").unwrap()));
+    assert!(
+        stderr.starts_with("spanlock: cannot create")
+            && stderr.contains("/out")
+            && stderr.lines().count() == 1,
+        "{stderr}"
+    );
+}
