@@ -22,6 +22,9 @@ static ALLOC: spanlock::Allocator = spanlock::Allocator::new();
 
 const CLIENTS_PER_ROUTE: usize = 4;
 
+/// The leak stops at 1 GiB, in case the example is left running.
+const MOST_RECEIPTS: usize = 1 << 16;
+
 static PRICES: Mutex<Vec<u64>> = Mutex::from_raw(RawMutex::named("prices"), Vec::new());
 static RECEIPTS: Mutex<Vec<Vec<u8>>> = Mutex::from_raw(RawMutex::named("receipts"), Vec::new());
 
@@ -56,7 +59,10 @@ async fn fetch_token(user: u64) -> u64 {
 /// The leak: receipts are kept for a retry that never comes.
 fn keep_receipt(page: &[u8]) {
     let receipt = page[..16 << 10].to_vec();
-    RECEIPTS.lock().push(receipt);
+    let mut receipts = RECEIPTS.lock();
+    if receipts.len() < MOST_RECEIPTS {
+        receipts.push(receipt);
+    }
 }
 
 /// Not a leak, though it allocates far more.

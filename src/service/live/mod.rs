@@ -1,6 +1,7 @@
 //! The live view: who is stuck now, and on whom.
 
 mod cycles;
+mod stacks;
 mod text;
 
 use std::cmp::Reverse;
@@ -11,7 +12,8 @@ use spanlock_profiler::export::{self, LongWait};
 use spanlock_sync::live::{self, LockState, Party};
 
 use cycles::Cycle;
-use text::{Section, Stacks};
+use stacks::Stacks;
+use text::Section;
 
 /// Looks at every spanlock lock that a thread or task is waiting for right now.
 ///

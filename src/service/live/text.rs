@@ -5,20 +5,18 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::hash::Hash;
 use std::time::Duration;
 
-use spanlock_profiler::contention::StackId;
-use spanlock_profiler::export::{self, Frame, LongWait};
+use spanlock_profiler::export::LongWait;
 use spanlock_sync::live::{Access, LockState, Party, Who};
 
 use super::cycles::{Blocker, Cycle};
+use super::stacks::Stacks;
 use super::waited;
 
 /// Parties named for each place in the code. A service may have a task there for every request.
 const NAMED_PER_PLACE: usize = 32;
-
-/// Frames shown of a stack, from the leaf. The profiles have the rest.
-const FRAMES: usize = 8;
 
 /// A heading and the paragraphs under it, each made of whole lines.
 pub(in crate::service) struct Section {
@@ -45,33 +43,6 @@ impl fmt::Display for Section {
         self.paragraphs
             .iter()
             .try_for_each(|text| write!(f, "\n{text}"))
-    }
-}
-
-/// The frames of every stack in a view. They are looked up together, because each look-up
-/// may have to load the debug information.
-pub(super) struct Stacks(HashMap<StackId, Vec<Frame>>);
-
-impl Stacks {
-    pub fn of(locks: &[LockState], longest: &[LongWait]) -> Self {
-        let waiters = locks.iter().flat_map(|lock| &lock.waiters);
-        let ids: HashSet<StackId> = waiters
-            .filter_map(|waiter| waiter.stack)
-            .chain(longest.iter().map(|wait| wait.stack))
-            .collect();
-        let ids = Vec::from_iter(ids);
-        let frames = export::frames_of(&ids);
-        Self(ids.into_iter().zip(frames).collect())
-    }
-
-    fn lines(&self, id: StackId, indent: &str) -> String {
-        first_lines(&self.0[&id], FRAMES, indent, |frame| {
-            let line = match (&frame.file, frame.line) {
-                (Some(file), Some(line)) => format!("{} at {file}:{line}", frame.function),
-                _ => frame.function.clone(),
-            };
-            line.replace(char::is_control, "\u{fffd}")
-        })
     }
 }
 
@@ -119,7 +90,7 @@ fn holders(lock: &LockState) -> String {
     if lock.holders.is_empty() {
         return "  no holder is known: it is changing hands, or its holder left no record\n".into();
     }
-    let describe = |holder: &&Party| {
+    let describe = |holder: &Party| {
         let (who, place) = (who(&holder.who), place(holder));
         match holder.unpolled {
             true => format!(
@@ -129,9 +100,10 @@ fn holders(lock: &LockState) -> String {
             false => format!("{} {who}{place}", held(holder.access)),
         }
     };
-    by_place(lock.holders.iter())
+    let place = |holder: &Party| (holder.access, holder.location, holder.unpolled);
+    grouped(&lock.holders, place)
         .iter()
-        .map(|group| first_lines(group, NAMED_PER_PLACE, "  ", describe))
+        .map(|group| first_parties(group, "  ", describe))
         .collect()
 }
 
@@ -139,29 +111,34 @@ fn waiters(lock: &LockState, stacks: &Stacks) -> String {
     let mut waiters: Vec<&Party> = lock.waiters.iter().collect();
     waiters.sort_by_key(|waiter| Reverse(waiter.waited));
     let mut text = String::new();
-    for group in by_place(waiters.into_iter()) {
+    let stack = |waiter: &Party| waiter.stack.map_or(&[][..], |id| stacks.lines(id));
+    for group in grouped(waiters, |waiter| {
+        (waiter.access, waiter.location, stack(waiter))
+    }) {
         let (count, first) = (group.len(), group[0]);
         text += &format!(
             "  {count} waiting {}{}\n",
             wanted(lock, first.access),
             place(first)
         );
-        text += &first_lines(&group, NAMED_PER_PLACE, "    ", |waiter| {
+        text += &first_parties(&group, "    ", |waiter| {
             let timeout = if waiter.timed { ", with a timeout" } else { "" };
             format!("{} for {}{timeout}", who(&waiter.who), time(waited(waiter)))
         });
-        text.extend(first.stack.map(|id| stacks.lines(id, "      ")));
+        text += &indented(stack(first), "      ");
     }
     text
 }
 
-/// Parties that do the same thing at the same place, in the order in which they first appear.
-fn by_place<'a>(parties: impl Iterator<Item = &'a Party>) -> Vec<Vec<&'a Party>> {
+/// Parties with the same key, in the order in which the keys first appear.
+fn grouped<'a, K: Eq + Hash>(
+    parties: impl IntoIterator<Item = &'a Party>,
+    key: impl Fn(&Party) -> K,
+) -> Vec<Vec<&'a Party>> {
     let mut groups: Vec<Vec<&Party>> = Vec::new();
     let mut indices = HashMap::new();
     for party in parties {
-        let key = (party.access, party.location, party.stack, party.unpolled);
-        let index = *indices.entry(key).or_insert_with(|| {
+        let index = *indices.entry(key(party)).or_insert_with(|| {
             groups.push(Vec::new());
             groups.len() - 1
         });
@@ -170,24 +147,34 @@ fn by_place<'a>(parties: impl Iterator<Item = &'a Party>) -> Vec<Vec<&'a Party>>
     groups
 }
 
-fn first_lines<T>(items: &[T], limit: usize, indent: &str, line: impl Fn(&T) -> String) -> String {
-    let rest = (items.len() > limit).then(|| format!("and {} more", items.len() - limit));
-    let lines = items.iter().take(limit).map(line).chain(rest);
-    lines.map(|line| format!("{indent}{line}\n")).collect()
+fn first_parties(group: &[&Party], indent: &str, line: impl Fn(&Party) -> String) -> String {
+    let (named, rest) = group.split_at(group.len().min(NAMED_PER_PLACE));
+    let mut lines: Vec<String> = named.iter().map(|party| line(party)).collect();
+    lines.extend((!rest.is_empty()).then(|| format!("and {} more", rest.len())));
+    indented(&lines, indent)
 }
 
+fn indented(lines: &[String], indent: &str) -> String {
+    lines
+        .iter()
+        .map(|line| format!("{indent}{line}\n"))
+        .collect()
+}
+
+/// `waits` has the longest first. Of those that read the same, only that one is shown.
 pub(super) fn longest_waits(waits: &[LongWait], stacks: &Stacks) -> Section {
+    let mut seen = HashSet::new();
+    let distinct = waits
+        .iter()
+        .filter(|wait| seen.insert((wait.lock, stacks.lines(wait.stack))));
     let describe = |wait: &LongWait| {
         let lock = wait
             .lock
             .map_or("an unnamed lock".into(), |name| format!("{name:?}"));
-        format!(
-            "{} for {lock}\n{}",
-            time(wait.waited),
-            stacks.lines(wait.stack, "  ")
-        )
+        let stack = indented(stacks.lines(wait.stack), "  ");
+        format!("{} for {lock}\n{stack}", time(wait.waited))
     };
-    Section::new("Longest waits so far", waits.iter().map(describe).collect())
+    Section::new("Longest waits so far", distinct.map(describe).collect())
 }
 
 fn title(lock: &LockState) -> String {
