@@ -66,7 +66,7 @@ run_redis() {
         redis-server --bind 127.0.0.1 --port "$port" --save '' --enable-debug-command local >>log &
         server=$!
         # Only the server that was just started may get the commands below.
-        until [[ $(ask info 2>/dev/null) == *"process_id:$server"$'\r'*loading:0* ]]; do
+        until [[ $(ask info 2>/dev/null) == *"process_id:$server"$'\r'*$'\n'loading:0* ]]; do
             kill -0 "$server"
             sleep 0.05
         done
