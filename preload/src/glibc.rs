@@ -19,17 +19,22 @@ unsafe extern "C" fn __register_atfork(
     in_child: Handler,
     library: *mut c_void,
 ) -> c_int {
+    unsafe extern "C" {
+        /// Its address is what each library passes as `library`.
+        static __dso_handle: u8;
+    }
+    // Our own registrations are made during that first use.
+    if library.addr() != (&raw const __dso_handle).addr() {
+        // SAFETY: the block is new.
+        unsafe { super::release(super::allocate(1, 1)) };
+    }
+
     // Kept, because `dlsym` takes the loader's lock, which a caller may not expect to wait for.
     static NEXT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
     if NEXT.load(Relaxed).is_null() {
-        // SAFETY: the name is a C string, and the block is new.
-        unsafe {
-            NEXT.store(
-                libc::dlsym(libc::RTLD_NEXT, c"__register_atfork".as_ptr()),
-                Relaxed,
-            );
-            super::release(super::allocate(1, 1));
-        }
+        // SAFETY: the name is a C string.
+        let next = unsafe { libc::dlsym(libc::RTLD_NEXT, c"__register_atfork".as_ptr()) };
+        NEXT.store(next, Relaxed);
     }
     // SAFETY: it is null or glibc's function, whose signature and contract are this one's.
     unsafe {
