@@ -3,7 +3,7 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | object | What the arena's caller gets. |
-//! | segment | A block of the heap that holds many objects. Segments double from 1 KiB to a chunk. |
+//! | segment | A block of the heap that holds many objects. Segments grow from 512 B to a chunk. |
 //! | room | The free end of the newest segment. Objects are taken from its low end, at the *cursor*. |
 //! | solo | A block of the heap that holds one big object. |
 //! | footer | The last bytes of a segment or solo, which link it to the one before. The rest is *capacity*. |
@@ -42,7 +42,7 @@ use room::Room;
 /// A bump allocator: objects are allocated one by one and freed together.
 ///
 /// It has the method names of bumpalo's `Bump`. Its memory comes from spanlock's heap, whichever
-/// allocator is the global one, and grows from 1 KiB to whole pre-zeroed huge pages.
+/// allocator is the global one, and grows from 512 bytes to whole pre-zeroed huge pages.
 ///
 /// ```
 /// # use spanlock_allocator::Arena;

@@ -5,7 +5,9 @@ use std::alloc::Layout;
 use super::chain::FOOTER;
 
 /// Small, because a program may keep an arena for each of many thousand connections.
-const FIRST_SEGMENT: usize = 1 << 10;
+const FIRST_SEGMENT: usize = 512;
+/// Segments quadruple up to this and then double. Early on, a trip to the heap costs more than the waste.
+const QUICK_GROWTH: usize = 8 << 10;
 /// One chunk. A bigger segment would be no faster, and harder for the heap to place.
 const LAST_SEGMENT: usize = 2 << 20;
 /// The most that an object can leave unused at the end of a segment that it does not fit in.
@@ -24,8 +26,9 @@ pub fn is_solo(object: Layout) -> bool {
 /// The capacity of the segment that follows one of capacity `previous`, and starts with an object of
 /// `size` bytes that is not a solo. With its footer it is a power of two, which the heap does not round.
 pub fn next_capacity(previous: Option<usize>, size: usize) -> usize {
-    let doubled = previous.map_or(0, |previous| 2 * (previous.min(LAST_SEGMENT) + FOOTER));
-    let least = doubled.max(size + FOOTER);
+    let before = previous.map_or(0, |previous| previous.min(LAST_SEGMENT) + FOOTER);
+    let grown = (4 * before).min(QUICK_GROWTH).max(2 * before);
+    let least = grown.max(size + FOOTER);
     least.clamp(FIRST_SEGMENT, LAST_SEGMENT).next_power_of_two() - FOOTER
 }
 
@@ -41,11 +44,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn segments_double_from_a_kibibyte_to_a_chunk() {
+    fn segments_grow_from_512_bytes_to_a_chunk() {
         let next = |&previous: &usize| Some(next_capacity(Some(previous), 1));
         let capacities = std::iter::successors(Some(next_capacity(None, 1)), next);
-        let expected = (10..=21).chain([21, 21]).map(|shift| (1 << shift) - FOOTER);
-        assert!(capacities.take(14).eq(expected));
+        let expected = [9, 11]
+            .into_iter()
+            .chain(13..=21)
+            .chain([21])
+            .map(|shift| (1 << shift) - FOOTER);
+        assert!(capacities.take(12).eq(expected));
     }
 
     #[test]
