@@ -1,8 +1,9 @@
 //! allocator-api2's collections and hashbrown's maps.
 
+use std::alloc::Layout;
 use std::rc::Rc;
 
-use allocator_api2::{boxed::Box, vec::Vec};
+use allocator_api2::{alloc::Allocator, boxed::Box, vec::Vec};
 use spanlock::Arena;
 
 use crate::{KIB, MIB, all_are};
@@ -89,4 +90,16 @@ fn an_outer_vec_may_grow_inside_a_scope() {
         });
     }
     assert!(kept.into_iter().eq(0..20_000));
+}
+
+#[test]
+fn a_big_block_meets_a_new_alignment_that_it_had_only_by_chance() {
+    let arena = &Arena::new();
+    let old = Layout::from_size_align(33 * MIB, 1).unwrap();
+    let new = Layout::from_size_align(600 * KIB, 2 * MIB).unwrap();
+    for _ in 0..4 {
+        let object = arena.allocate(old).unwrap().cast();
+        let shrunk = unsafe { arena.shrink(object, old, new) }.unwrap();
+        assert!(shrunk.addr().get().is_multiple_of(new.align()));
+    }
 }
