@@ -17,6 +17,22 @@ use spanlock_allocator::{Allocator, raw};
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator::new();
 
+/// The files of `SPANLOCK_PROFILE_DIR` are the only way to a preloaded program's profiles. Without
+/// them, taking stacks would only cost time and make the program's unwind tables resident.
+#[cfg(feature = "profile")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static RECORD_ONLY_IF_WANTED: extern "C" fn() = {
+    extern "C" fn at_load() {
+        // SAFETY: the name is a C string.
+        if unsafe { libc::getenv(c"SPANLOCK_PROFILE_DIR".as_ptr()) }.is_null() {
+            spanlock_profiler::settings::set_heap_sample_interval(0);
+            spanlock_profiler::settings::set_lock_profile(false);
+        }
+    }
+    at_load
+};
+
 /// What glibc's manual promises of every block, however small, on a 64-bit machine.
 const MIN_ALIGN: usize = 16;
 

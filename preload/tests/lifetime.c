@@ -82,7 +82,8 @@ static void children_carry_on(void) {
         CHECK(child >= 0);
         if (child == 0) {
             churn();
-            exit(0);
+            /* Writing the profiles at exit is slow, so most children skip it. */
+            i < 2 ? exit(0) : _exit(0);
         }
         int status;
         CHECK(waitpid(child, &status, 0) == child && status == 0);
