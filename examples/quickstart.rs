@@ -75,7 +75,7 @@ impl Index {
 fn add_words(shard: &Mutex<Postings>, file: usize, words: &[&str]) {
     let mut postings = shard.lock();
     for word in words {
-        postings.entry(word.to_lowercase()).or_default().push(file);
+        postings.entry(word.to_string()).or_default().push(file);
     }
 }
 

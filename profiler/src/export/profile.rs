@@ -47,7 +47,7 @@ pub(super) enum Shape {
     Heap,
     Allocs,
     Waiting,
-    #[cfg_attr(not(all(native, feature = "cpu")), expect(dead_code))]
+    #[cfg_attr(not(all(native, feature = "cpu")), allow(dead_code))]
     Cpu,
 }
 

@@ -60,7 +60,11 @@ pub(super) fn summarize(profile: &Profile, out: &mut impl fmt::Write) -> fmt::Re
         if let Label::Lock(lock) = row.label {
             write!(out, ", lock {lock:?}")?;
         }
+        // Beyond this marker of std's there is only what starts a thread.
+        let is_root = |line: &Line| line.function.name.contains("__rust_begin_short_backtrace");
         let frames = report.locations.frames(&row.stack).enumerate();
+        let frames =
+            frames.take_while(|&(depth, (_, line))| depth == 0 || !line.is_some_and(is_root));
         let is_users = |line: Option<&Line>| line.is_none_or(|line| line.origin != Origin::Std);
         for (_, (location, line)) in frames
             .filter(|&(depth, (_, line))| depth == 0 || is_users(line))

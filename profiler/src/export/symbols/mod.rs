@@ -40,7 +40,7 @@ pub(super) type Lines = Arc<[Line]>;
 
 /// How well a file can name its addresses.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(native), expect(dead_code))]
+#[cfg_attr(not(native), allow(dead_code))]
 pub(super) enum Naming {
     Full,
     /// Only exported functions have names.
