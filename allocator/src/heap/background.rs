@@ -1,7 +1,7 @@
 //! The background thread, which pre-zeroes chunks ahead of demand and does the chores.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use spanlock_profiler::clock::{self, Nanos};
@@ -19,10 +19,16 @@ const POLL: Duration = Duration::from_millis(2);
 const GROWTH_LASTS: Nanos = Nanos(30_000_000);
 /// After a refusal, no thread is asked for until this much later.
 const RETRY_AFTER: Nanos = Nanos(10_000_000_000);
+const MAX_LEAD: usize = 4 * CHUNK;
+/// Calls that the child of a fork answers itself. Programs fork to be alone, for `unshare` or `exec`,
+/// and only a child that goes on to move several MiB gets a thread.
+const CALLS_AFTER_FORK: u8 = 32;
 
 static DOORBELL: Doorbell = Doorbell::new();
 /// When the thread may next be started, in [`Nanos`].
 static NOT_BEFORE: AtomicU64 = AtomicU64::new(0);
+/// What is left of [`CALLS_AFTER_FORK`].
+static CALLS_ALONE: AtomicU8 = AtomicU8::new(0);
 
 /// Tells the thread, if there is one.
 pub fn ring(reasons: Reasons) {
@@ -44,7 +50,11 @@ pub fn stand_in_if_absent() {
 
 #[cold]
 fn start_or_stand_in(reasons: Reasons) {
-    let wanted = chores::heap_is_large() && settings::background_thread();
+    let step = u8::from(reasons != Reasons::NONE);
+    let alone = CALLS_ALONE
+        .try_update(Relaxed, Relaxed, |left| (left > 0).then(|| left - step))
+        .is_ok();
+    let wanted = !alone && chores::heap_is_large() && settings::background_thread();
     if wanted && clock::now().0 >= NOT_BEFORE.load(Relaxed) && may_create_thread() {
         if !DOORBELL.claim() || os::spawn(main) {
             return ring(reasons);
@@ -66,11 +76,19 @@ fn may_create_thread() -> bool {
 
 /// In the child of a fork, which has no such thread.
 pub fn forget_thread() {
+    CALLS_ALONE.store(
+        if chores::heap_is_large() {
+            CALLS_AFTER_FORK
+        } else {
+            0
+        },
+        Relaxed,
+    );
     DOORBELL.abandon();
 }
 
 extern "C" fn main(_: *mut c_void) -> *mut c_void {
-    os::name_this_thread(c"spanlock");
+    os::become_background_thread(c"spanlock");
     let mut backlog = Backlog::UNKNOWN;
     let mut growing_until = Nanos(0);
     while settings::background_thread() {
@@ -80,7 +98,12 @@ extern "C" fn main(_: *mut c_void) -> *mut c_void {
         }
         if rung.overlaps(Reasons::GROWTH) {
             growing_until = Nanos(clock::now().0 + GROWTH_LASTS.0);
-            while DENSE.spare_bytes() < lead() && DENSE.prezero_chunk() {}
+            // Bounded, so that the chores get their turn however fast the chunks are taken.
+            for _ in 0..MAX_LEAD / CHUNK {
+                if DENSE.spare_bytes() >= lead() || !DENSE.prezero_chunk() {
+                    break;
+                }
+            }
         }
         let nap = match chores::next_tick(Worker::Background) {
             Ok(tick) => {
@@ -106,5 +129,5 @@ extern "C" fn main(_: *mut c_void) -> *mut c_void {
 
 /// How much to keep pre-zeroed: enough to ride out a slow huge page, and little beside the heap.
 fn lead() -> usize {
-    (DENSE.held_bytes() / 16).clamp(CHUNK, 4 * CHUNK)
+    (DENSE.held_bytes() / 16).clamp(CHUNK, MAX_LEAD)
 }

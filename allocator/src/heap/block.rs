@@ -448,9 +448,22 @@ unsafe extern "C" fn resize_other(
     align: usize,
     new_size: usize,
 ) -> *mut u8 {
+    // Whatever block served a small layout has room for that layout's whole class.
+    if Class::of(new_size, align).is_some_and(|class| Class::of(size, align) == Some(class)) {
+        return block.pointer();
+    }
+    // SAFETY: the caller's promise covers this.
+    unsafe { change_class(block, size, align, new_size) }
+}
+
+/// As [`resize`], for a block that cannot be assumed to have room for the new size.
+///
+/// # Safety
+///
+/// The block is live and the caller's, holds `size` bytes, and is aligned if the new size is not small.
+#[inline]
+pub unsafe fn change_class(block: Address, size: usize, align: usize, new_size: usize) -> *mut u8 {
     let moved = match Class::of(new_size, align) {
-        // Whatever block served a small layout has room for that layout's whole class.
-        Some(class) if Class::of(size, align) == Some(class) => return block.pointer(),
         Some(_) => allocate_any(new_size, align),
         None if new_size >= ADDRESS_SPACE / 2 => return ptr::null_mut(),
         // SAFETY: the block is live and the caller's.

@@ -6,7 +6,7 @@ use super::list::{Linked, Links};
 use super::locks::{self, ForkLock, InnerLock};
 use super::magazine::{Magazine, Refused, Slot};
 use super::os;
-use super::pool::{SPARSE, Usage};
+use super::pool::{DENSE, SPARSE, Usage};
 use super::region::{Region, Tag};
 use super::units::{Address, KIB, Run, SLICE, Slices};
 
@@ -14,6 +14,8 @@ pub type Magazines = [Magazine; CLASSES];
 
 /// A thread that has refilled this much moves to a quieter shard, if there is one.
 const YOUTH: usize = 256 * KIB;
+/// A magazine that holds less is more likely to be a refill in use than a hoard.
+const WORTH_TIDYING: usize = 8 * KIB;
 
 /// The most blocks that a magazine holds. More mean fewer visits to the bin, and more idle memory.
 const fn capacity(class: Class) -> usize {
@@ -169,8 +171,29 @@ impl Cache {
             }
             let block = magazine.pop().map(Address);
             drop(state);
-            if block.is_some() || bin.grow().is_none() {
+            if block.is_some() {
                 return (block, after);
+            }
+            if DENSE.is_small_and_would_grow(class.span_len()) {
+                self.tidy();
+            }
+            if bin.grow().is_none() {
+                return (None, after);
+            }
+        }
+    }
+
+    /// Gives the pool what other classes keep for later. In a small heap that can be most of it.
+    #[cold]
+    fn tidy(&self) {
+        let mut state = self.state.lock(&locks::CACHE);
+        self.reopen(&mut state);
+        for (class, magazine) in Class::all().zip(&self.magazines) {
+            if magazine.len() * class.size() >= WORTH_TIDYING {
+                flush(magazine, class, 0);
+            }
+            if state.sizing[class.index()].limit != 0 {
+                BinId::new(state.shard, class).trim();
             }
         }
     }

@@ -7,7 +7,7 @@
 use super::locks::{self, ForkLock, InnerLock};
 use super::os;
 use super::pool::DENSE;
-use super::units::{Address, CHUNK, MIB, Run};
+use super::units::{Address, CHUNK, MIB};
 
 /// The first credit, and the least renewal: what a program that touches almost nothing can waste.
 const CREDIT: usize = 32 * MIB;
@@ -16,8 +16,8 @@ const QUESTIONS: u8 = 4;
 
 struct Density {
     credit: usize,
-    /// A recent block on small pages. It may have been freed since, which only spoils a guess.
-    witness: Option<Run>,
+    /// The start of a recent block on small pages. It may have been freed since, which only spoils a guess.
+    witness: Option<(Address, usize)>,
     questions: u8,
 }
 
@@ -39,7 +39,7 @@ pub fn expects_filling(bytes: usize) -> bool {
         density.questions = density.questions.saturating_sub(1);
         density.witness
     };
-    let filled = witness.is_some_and(|run| is_filled(run.start, run.len.bytes()));
+    let filled = witness.is_some_and(|(start, len)| is_filled(start, len));
     if filled {
         *DENSITY.lock(&locks::DENSITY) = Density {
             credit: DENSE.held_bytes().max(CREDIT).saturating_sub(cost),
@@ -50,10 +50,16 @@ pub fn expects_filling(bytes: usize) -> bool {
     filled
 }
 
-pub fn observe(run: Run) {
+/// Gives back the credit of a block that has been freed.
+pub fn refund(bytes: usize) {
+    let mut density = DENSITY.lock(&locks::DENSITY);
+    density.credit = density.credit.max((density.credit + bytes).min(CREDIT));
+}
+
+pub fn observe(start: Address, len: usize) {
     let mut density = DENSITY.lock(&locks::DENSITY);
     if density.questions == 0 {
-        (density.witness, density.questions) = (Some(run), QUESTIONS);
+        (density.witness, density.questions) = (Some((start, len.min(CREDIT))), QUESTIONS);
     }
 }
 

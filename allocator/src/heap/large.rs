@@ -51,7 +51,7 @@ pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<Fresh> {
             } else {
                 SPARSE
                     .allocate(len, align, Usage::Unknown)
-                    .inspect(|grant| density::observe(grant.run))
+                    .inspect(|grant| density::observe(grant.run.start, len.bytes()))
             }
         }),
     }?;

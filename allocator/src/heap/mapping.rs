@@ -9,10 +9,15 @@ use super::doorbell::Reasons;
 use super::large::{Fresh, Purpose};
 use super::locks::{self, ForkLock, InnerLock};
 use super::units::{Address, CHUNK, MIB, Ticks};
-use super::{background, os, purge};
+use super::{background, density, os, purge};
 
+/// What a mapping on huge pages is assumed to waste if it is barely touched: one at each end. Charging
+/// its whole size would put a program's one big table on small pages.
+const STAKE: usize = 2 * CHUNK;
 const MAX_CACHED: usize = 512 * MIB;
 const CACHE_ENTRIES: usize = 8;
+/// What is being unmapped during a fork belongs to nobody in the child, so it is never much.
+const RELEASE_STEP: usize = 8 * MIB;
 
 /// Mapped memory that no block uses.
 #[derive(Clone, Copy)]
@@ -107,7 +112,7 @@ fn length_for(size: usize) -> usize {
 
 pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<Fresh> {
     let len = length_for(size);
-    let sparse = purpose == Purpose::Zeroed || len < CHUNK;
+    let wants_small_pages = purpose == Purpose::Zeroed || len < CHUNK;
     let rank = |extent: &Extent| {
         let fits = len >= CHUNK && extent.len >= len && extent.start.is_aligned(align);
         // A block that is growing gets the most room to go on in.
@@ -116,14 +121,22 @@ pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<Fresh> {
         } else {
             extent.len
         };
-        (fits && extent.sparse == sparse).then_some(rank)
+        (fits && extent.sparse == wants_small_pages).then_some(rank)
     };
     let cached = with_cache(|cache| cache.take(len, rank)).map(|extent| extent.start);
+    let on_trial = cached.is_none()
+        && purpose == Purpose::Plain
+        && !wants_small_pages
+        && !density::expects_filling(STAKE);
+    let sparse = wants_small_pages || on_trial;
     let start = cached.or_else(|| {
         purge::make_room(len);
         os::map_aligned(len, align.max(CHUNK))
             .inspect(|&start| _ = os::choose_pages(start, len, !sparse))
     })?;
+    if on_trial {
+        density::observe(start, len);
+    }
     if !directory::prepare(start) {
         // SAFETY: nothing knows of the mapping.
         unsafe { os::unmap(start, len) };
@@ -144,6 +157,9 @@ pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<Fresh> {
 /// The mapping is live, and the caller gives it up.
 pub unsafe fn free(mapping: Mapping) {
     directory::remove(mapping);
+    if !mapping.sparse {
+        density::refund(STAKE);
+    }
     if let Some(extent) = with_cache(|cache| cache.put(mapping)) {
         // SAFETY: the extent is out of the cache, and no block uses it.
         unsafe { os::unmap(extent.start, extent.len) };
@@ -198,7 +214,7 @@ pub unsafe fn resize(mut mapping: Mapping, size: usize, align: usize) -> Option<
 pub fn release_cached(age: Ticks, bytes: usize) -> usize {
     let mut released = 0;
     while released < bytes && cached_bytes() > 0 {
-        let wanted = (bytes - released).min(MAX_CACHED).next_multiple_of(CHUNK);
+        let wanted = (bytes - released).min(RELEASE_STEP).next_multiple_of(CHUNK);
         let Some(extent) = with_cache(|cache| {
             let now = cache.now;
             cache.take(wanted, |extent| {

@@ -136,6 +136,11 @@ impl PageHeap {
         Slices((!used >> start.slice_in_chunk()).trailing_ones() as usize)
     }
 
+    /// Whether all of a free run has been used before.
+    pub fn is_dirty(&self, run: Run) -> bool {
+        chunks_of(run).all(|(chunk, mask)| chunk.dirty.get() & mask == mask)
+    }
+
     /// Whether a run that follows a block is all free, and in that block's region.
     pub fn can_extend_over(&self, run: Run) -> bool {
         let offset = run.start.0 % REGION;

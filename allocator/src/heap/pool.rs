@@ -46,7 +46,8 @@ pub struct Pool {
 pub static DENSE: Pool = Pool::new(PoolId::Dense);
 /// Caches, and large blocks that may stay mostly untouched.
 pub static SPARSE: Pool = Pool::new(PoolId::Sparse);
-pub static POOLS: [&Pool; 2] = [&DENSE, &SPARSE];
+/// In the order in which they give up spare chunks: the dense pool's may have just been pre-zeroed.
+pub static POOLS: [&Pool; 2] = [&SPARSE, &DENSE];
 
 impl Pool {
     const fn new(id: PoolId) -> Self {
@@ -92,6 +93,15 @@ impl Pool {
     pub fn regions(&self) -> impl Iterator<Item = &'static Region> {
         let after = |region| self.with(|heap| heap.region_after(region));
         std::iter::successors(after(None), move |&region| after(Some(region)))
+    }
+
+    /// Whether the pool is small, and a new span would go where no block has been before.
+    pub fn is_small_and_would_grow(&self, len: Slices) -> bool {
+        self.held_bytes() < SURELY_NOT_SMALL / 2
+            && self.with(|heap| {
+                heap.find_held(len, SLICE)
+                    .is_none_or(|start| !heap.is_dirty(Run { start, len }))
+            })
     }
 
     /// Allocates a run from chunks that the pool holds already.

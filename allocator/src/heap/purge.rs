@@ -43,6 +43,8 @@ pub fn make_room(bytes: usize) {
 /// Releases about `bytes` of the cached mappings and empty chunks that have been free for `age`.
 /// Returns whether there were any.
 pub fn release_spare(age: Ticks, bytes: usize, method: Method) -> bool {
+    let scarce = method == Method::Discard && spare_bytes() > 0 && os::address_space_is_limited();
+    let method = if scarce { Method::Unmap } else { method };
     let mut left = bytes.saturating_sub(mapping::release_cached(age, bytes));
     for pool in POOLS {
         for region in pool.regions() {
@@ -198,6 +200,8 @@ fn release_parts(pool: &Pool, mut choose: impl FnMut(&Chunk) -> u64) {
                 let slices = choose(chunk);
                 (slices != 0).then(|| {
                     heap.hold(chunk, slices);
+                    // Already now, or the chunk would look full enough to mend.
+                    chunk.resident.set(chunk.resident.get() & !slices);
                     (slices, chunk.huge.replace(false))
                 })
             });
@@ -230,7 +234,6 @@ fn release_slices(pool: &Pool, chunk: &'static Chunk, slices: u64, huge: bool) {
     }
     pool.with(|heap| {
         chunk.dirty.set(chunk.dirty.get() & !zeroed);
-        chunk.resident.set(chunk.resident.get() & !slices);
         heap.let_go(chunk, slices);
     });
 }

@@ -3,6 +3,7 @@
 //! Failure is null, and `errno` is left alone. Every alignment is a power of two.
 
 use super::block;
+use super::class::Class;
 use super::units::Address;
 
 /// Allocates a block. A size of zero gives a block of its own too.
@@ -51,14 +52,14 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
 #[inline]
 #[must_use]
 pub unsafe fn reallocate(block: *mut u8, new_size: usize, align: usize) -> *mut u8 {
-    // SAFETY: the caller's promise covers both, and a block holds its usable size.
+    // SAFETY: the block is live and holds its usable size. `resize` also needs that size to fill its class.
     unsafe {
-        block::resize(
-            Address::of(block),
-            usable_size(block),
-            align,
-            new_size.max(1),
-        )
+        let (size, block, new_size) = (usable_size(block), Address::of(block), new_size.max(1));
+        if Class::of(size, align).is_none_or(|class| class.size() == size) {
+            block::resize(block, size, align, new_size)
+        } else {
+            block::change_class(block, size, align, new_size)
+        }
     }
 }
 

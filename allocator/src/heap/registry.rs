@@ -29,17 +29,12 @@ static REGISTRY: InnerLock<Registry> = InnerLock::new(Registry {
     exit_hook: None,
 });
 
-static DATA: std::sync::atomic::AtomicPtr<Registry> =
-    std::sync::atomic::AtomicPtr::new(ptr::null_mut());
-
 fn lock() -> impl std::ops::DerefMut<Target = Registry> {
     REGISTRY.lock(&locks::REGISTRY)
 }
 
 pub fn set_exit_hook(hook: Option<ExitHook>) {
-    let mut registry = lock();
-    registry.exit_hook = hook;
-    DATA.store(&raw mut *registry, std::sync::atomic::Ordering::Relaxed);
+    lock().exit_hook = hook;
 }
 
 pub fn exit_hook() -> Option<ExitHook> {
@@ -166,7 +161,7 @@ pub fn fork_lock() -> &'static dyn ForkLock {
 /// The caller holds [`fork_lock`].
 pub unsafe fn for_cache_locks(mut visit: impl FnMut(&dyn ForkLock)) -> usize {
     // SAFETY: the caller holds the lock.
-    let registry = unsafe { &*DATA.load(std::sync::atomic::Ordering::Relaxed) };
+    let registry = unsafe { &*REGISTRY.data_ptr() };
     registry
         .caches
         .iter()

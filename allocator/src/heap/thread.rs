@@ -9,7 +9,7 @@ use super::cache::{Aftermath, Cache, Magazines};
 use super::class::Class;
 use super::doorbell::Reasons;
 use super::magazine::{Magazine, Slot};
-use super::os::ExitHook;
+use super::os::{self, ExitHook};
 use super::units::Address;
 use super::{background, fork, registry};
 
@@ -52,8 +52,10 @@ pub fn local() -> &'static Local {
             }
         };
     }
-    // SAFETY: a thread-local without a destructor lives as long as its thread.
-    LOCAL.with(|local| unsafe { &*std::ptr::from_ref(local) })
+    // `with` is not marked for inlining, and would leave a call in every fast path.
+    let local = LOCAL.try_with(std::ptr::from_ref);
+    // SAFETY: a thread-local without a destructor is always there, and lives as long as its thread.
+    unsafe { &*local.unwrap_unchecked() }
 }
 
 // In a shared library `thread_local!` goes through `__tls_get_addr`, which is slow and may call `malloc`.
@@ -201,7 +203,7 @@ unsafe extern "C" fn detach(_: *mut c_void) {
 }
 
 /// Sets up what the process needs once. Nobody waits for it: libc may allocate in the middle.
-pub extern "C" fn start_up() {
+pub fn start_up() {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if !STARTED.load(Relaxed) && !STARTED.swap(true, Relaxed) {
         fork::install();
@@ -212,4 +214,9 @@ pub extern "C" fn start_up() {
 /// The earlier the fork handlers are installed, the more of other people's handlers may allocate.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = start_up;
+static AT_LOAD: extern "C" fn() = at_load;
+
+extern "C" fn at_load() {
+    start_up();
+    os::at_load();
+}

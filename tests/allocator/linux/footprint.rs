@@ -23,6 +23,11 @@ super::cases![
 ];
 
 fn small_program() {
+    for bits in 7..=17 {
+        for quarters in 4..8 {
+            drop(heap_of(400 * KIB, || (quarters << bits) / 8));
+        }
+    }
     let _heap = mixed_heap(800 * KIB, 14, 1);
     assert_eq!(kernel::threads(), 1);
     // This does nothing, and fails with more than one thread. A sandbox may forbid it outright.
@@ -68,7 +73,7 @@ fn many_light_threads_share_their_spans() {
 }
 
 fn barely_touched_blocks_stay_out_of_memory() {
-    for size in [256 * KIB, MIB, 3 * MIB, 16 * MIB, 64 * MIB, GIB] {
+    for size in [256 * KIB, MIB, 3 * MIB, 16 * MIB, 33 * MIB, GIB] {
         for zeroed in [false, true] {
             let blocks =
                 (0..2 * GIB / size).map(|_| Block::untouched(size, 8, zeroed).unwrap().touched());

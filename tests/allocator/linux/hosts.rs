@@ -9,6 +9,7 @@ use super::{passing_child, sandbox};
 
 super::cases![
     Native an_address_limit_is_usable_and_then_gives_null,
+    Native growth_past_a_data_limit_leaks_nothing,
     Native threads_may_be_refused,
     Native madvise_may_be_refused,
     Native madvise_may_be_ignored,
@@ -52,6 +53,22 @@ fn an_address_limit_is_usable_and_then_gives_null() {
     let mut block = Block::new(40 * MIB);
     assert!(!block.resize(600 * MIB));
     assert!(block.resize(120 * MIB));
+
+    // The rest of the process gets the address space back too.
+    drop((block, mixed_heap(200 * MIB, 16, 1)));
+    spanlock::release();
+    kernel::assert_at_most(kernel::address_space(), 150 * MIB);
+}
+
+fn growth_past_a_data_limit_leaks_nothing() {
+    let limit = libc::rlimit {
+        rlim_cur: 512 << 20,
+        rlim_max: 512 << 20,
+    };
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &limit) }, 0);
+    let mut block = Block::new(40 * MIB);
+    assert!((0..10).all(|_| !block.resize(4096 * MIB)));
+    kernel::assert_at_most(kernel::address_space(), 512 * MIB);
 }
 
 /// Uses every kind of block, and checks zeroes, `errno`, and that an idle process uses no processor.

@@ -10,6 +10,8 @@ use super::kernel::{self, KIB, MIB, Watch};
 super::cases![
     Native a_fork_among_allocating_threads_leaves_both_sides_working,
     Native a_daemon_gives_back_the_heap_that_it_inherited,
+    Native a_child_that_allocates_a_little_stays_alone,
+    Native the_background_thread_is_not_pinned_with_its_starter,
     Always fork_handlers_may_allocate,
     Always a_blocked_signal_always_reaches_its_waiter,
     Native the_background_thread_does_not_keep_the_process_alive,
@@ -79,6 +81,36 @@ fn a_daemon_gives_back_the_heap_that_it_inherited() {
             in_child(daemon);
         });
     });
+}
+
+fn a_child_that_allocates_a_little_stays_alone() {
+    let _heap = mixed_heap(64 * MIB, 16, 7);
+    in_child(|| {
+        drop(mixed_heap(MIB, 14, 8));
+        assert_eq!(kernel::threads(), 1);
+    });
+}
+
+fn the_background_thread_is_not_pinned_with_its_starter() {
+    let allowed = |status: &str| {
+        let status = std::fs::read_to_string(status).unwrap();
+        status
+            .lines()
+            .find(|line| line.starts_with("Cpus_allowed:"))
+            .unwrap()
+            .to_owned()
+    };
+    let original = allowed("/proc/self/status");
+    unsafe {
+        let mut one = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
+    }
+    let _heap = mixed_heap(64 * MIB, 16, 9);
+    assert!((0..1000).any(|_| {
+        thread::sleep(std::time::Duration::from_millis(50));
+        kernel::background_thread().is_some_and(|status| allowed(&status) == original)
+    }));
 }
 
 fn fork_handlers_may_allocate() {

@@ -12,6 +12,7 @@ use super::passing_child;
 super::cases![
     Native a_burst_returns_and_then_the_thread_sleeps_for_good,
     Native a_burst_returns_while_its_owner_spins_and_its_freer_blocks,
+    Native pre_zeroing_does_not_hold_up_the_release_of_other_memory,
     Native a_burst_with_survivors_returns_for_good,
     Native a_chunk_that_fills_again_becomes_a_huge_page_again,
     Native a_fragmented_heap_needs_few_mappings,
@@ -68,6 +69,15 @@ fn a_burst_returns_while_its_owner_spins_and_its_freer_blocks() {
         done.store(true, Relaxed);
         freed.wait();
     });
+}
+
+fn pre_zeroing_does_not_hold_up_the_release_of_other_memory() {
+    let watch = Watch::new();
+    drop(Vec::from_iter(
+        (0..256).map(|_| Block::zeroed(MIB, 8).filled(1)),
+    ));
+    drop(heap_of(2300 * KIB, || KIB));
+    watch.falls_below(32 * MIB);
 }
 
 /// Fills a heap, and frees all but one block in every `stride` bytes of address space.

@@ -1,46 +1,16 @@
-//! Every call that the allocator makes to the kernel and to libc. None changes `errno`.
+//! Mapping memory, advising the kernel on it, and asking what is resident.
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::units::{Address, CHUNK, KIB};
+use super::keeping_errno;
+use crate::heap::units::{Address, CHUNK, KIB};
 
 /// The least page size of the supported processors.
 pub const MIN_PAGE: usize = 4 * KIB;
 /// Since Linux 6.1. The libc crate has it for glibc alone.
 const MADV_COLLAPSE: c_int = 25;
-
-/// Runs `call`, and returns the `errno` that it left beside its result.
-fn keeping_errno<T>(call: impl FnOnce() -> T) -> (T, c_int) {
-    // SAFETY: `__errno_location` gives this thread's `errno`, which lives as long as the thread.
-    unsafe {
-        let errno = libc::__errno_location();
-        let saved = errno.read();
-        let result = call();
-        (result, errno.replace(saved))
-    }
-}
-
-/// Ends the process with one line on stderr. A panic would allocate, and must not leave the allocator.
-#[cold]
-pub fn fatal(what: &str, address: Address) -> ! {
-    let digits: [u8; 12] =
-        std::array::from_fn(|place| b"0123456789abcdef"[(address.0 >> (44 - 4 * place)) & 15]);
-    let parts = [b"spanlock: ", what.as_bytes(), b" at 0x", &digits, b"\n"].map(|part: &[u8]| {
-        libc::iovec {
-            iov_base: part.as_ptr().cast_mut().cast(),
-            iov_len: part.len(),
-        }
-    });
-    // SAFETY: each entry describes a live slice, which `writev` only reads.
-    unsafe {
-        libc::writev(libc::STDERR_FILENO, parts.as_ptr(), parts.len() as c_int);
-        libc::abort()
-    }
-}
 
 pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions, and answers this from the auxiliary vector.
@@ -155,16 +125,16 @@ pub unsafe fn remap(
         _ => return None,
     }
     // A move that fails may or may not have unmapped its target, which then can never be unmapped safely.
-    // So make failure remote: the attempt above has ruled out a refusal, and reserving the growth a
-    // second time shows that the address-space limit has room for it.
+    // So make failure remote: the attempt above has ruled out a refusal, and mapping the growth by
+    // itself shows that the limits have room for it.
+    let target = place_aligned(new_len, align, libc::PROT_NONE)?;
     let growth = new_len - len;
-    let target = place_aligned(new_len + growth, align, libc::PROT_NONE)?;
-    let accepted = accept(target);
-    let kept = if accepted { new_len } else { 0 };
-    // SAFETY: the reservation is ours, and holds nothing.
-    unsafe { unmap(target + kept, new_len + growth - kept) };
-    if !accepted {
-        return None;
+    // SAFETY: nothing knows of the probe or of the reservation.
+    unsafe {
+        if !(accept(target) && map(growth).is_some_and(|probe| unmap(probe, growth))) {
+            unmap(target, new_len);
+            return None;
+        }
     }
     let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
     let target = target.pointer::<c_void>();
@@ -291,105 +261,17 @@ pub fn bytes_on_huge_pages() -> Option<usize> {
     Some(line.split_whitespace().next()?.parse::<usize>().ok()? * KIB)
 }
 
-/// Makes every thread of the process pass a full memory barrier. Returns whether the kernel could.
-pub fn fence_all_threads() -> bool {
-    let membarrier = |command: c_int| {
-        // SAFETY: `membarrier` takes no pointers.
-        keeping_errno(|| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }).0 == 0
-    };
-    let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-    fence() || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && fence()
-}
-
-/// Sleeps while `word` holds `expected`. It may return early.
-pub fn futex_wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
-    let timeout = timeout.map(|timeout| libc::timespec {
-        tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
-        tv_nsec: timeout.subsec_nanos().into(),
-    });
-    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
-    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: the word and the timeout outlive the call.
-    keeping_errno(|| unsafe {
-        libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, timeout)
-    });
-}
-
-pub fn futex_wake(word: &AtomicU32) {
-    let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: the word outlives the call.
-    keeping_errno(|| unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, 1) });
-}
-
-/// Starts a detached thread with every signal blocked, so that it takes none meant for the application.
-pub fn spawn(main: extern "C" fn(*mut c_void) -> *mut c_void) -> bool {
-    // SAFETY: each structure is initialised by its own libc function before it is read, and `main` takes
-    // no argument that it could outlive.
-    let create = |stack: Option<usize>| unsafe {
-        let mut attributes = MaybeUninit::uninit();
-        let attributes = attributes.as_mut_ptr();
-        if libc::pthread_attr_init(attributes) != 0 {
-            return libc::EAGAIN;
-        }
-        libc::pthread_attr_setdetachstate(attributes, libc::PTHREAD_CREATE_DETACHED);
-        if let Some(stack) = stack {
-            libc::pthread_attr_setstacksize(attributes, stack);
-        }
-        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        libc::sigfillset(all.as_mut_ptr());
-        let mut status =
-            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        if status == 0 {
-            let mut thread = MaybeUninit::uninit();
-            status = libc::pthread_create(thread.as_mut_ptr(), attributes, main, ptr::null_mut());
-            libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
-        }
-        libc::pthread_attr_destroy(attributes);
-        status
-    };
-    // A small stack costs little where memory is locked. glibc refuses it if thread-locals do not fit.
-    keeping_errno(|| match create(Some(512 * KIB)) {
-        libc::EINVAL => create(None) == 0,
-        status => status == 0,
-    })
-    .0
-}
-
-pub fn current_processor() -> usize {
-    // SAFETY: `sched_getcpu` has no preconditions.
-    keeping_errno(|| unsafe { libc::sched_getcpu() }).0.max(0) as usize
-}
-
-pub fn name_this_thread(name: &std::ffi::CStr) {
-    // SAFETY: the kernel copies at most 16 bytes of the string.
-    keeping_errno(|| unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) });
-}
-
-/// Has a function called at the exit of each thread that asks for it.
-#[derive(Clone, Copy)]
-pub struct ExitHook(libc::pthread_key_t);
-
-impl ExitHook {
-    pub fn new(at_exit: unsafe extern "C" fn(*mut c_void)) -> Option<Self> {
-        let mut key = 0;
-        // SAFETY: `key` is a place for the result.
-        let (status, _) =
-            keeping_errno(|| unsafe { libc::pthread_key_create(&mut key, Some(at_exit)) });
-        (status == 0).then_some(Self(key))
-    }
-
-    /// This may call `calloc`.
-    pub fn arm(self) -> bool {
-        // SAFETY: the key is never deleted, and nothing reads through its value.
-        keeping_errno(|| unsafe { libc::pthread_setspecific(self.0, ptr::dangling()) }).0 == 0
-    }
-}
-
-pub fn around_fork(
-    before: unsafe extern "C" fn(),
-    parent: unsafe extern "C" fn(),
-    child: unsafe extern "C" fn(),
-) {
-    // SAFETY: libc calls the three in the order that their names give.
-    keeping_errno(|| unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) });
+/// Whether `ulimit -v` or `ulimit -d` makes mapped memory scarce, resident or not.
+pub fn address_space_is_limited() -> bool {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA]
+        .into_iter()
+        .any(|resource| {
+            let mut limit = libc::rlimit {
+                rlim_cur: libc::RLIM_INFINITY,
+                rlim_max: 0,
+            };
+            // SAFETY: `limit` is a place for the result.
+            keeping_errno(|| unsafe { libc::getrlimit(resource, &mut limit) });
+            limit.rlim_cur != libc::RLIM_INFINITY
+        })
 }
