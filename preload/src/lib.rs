@@ -229,10 +229,10 @@ pub unsafe extern "C" fn free_aligned_sized(block: *mut c_void, _align: usize, _
 /// `block` is null or a live block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
-    // SAFETY: the caller's promise.
     if block.is_null() {
         0
     } else {
+        // SAFETY: the caller's promise.
         unsafe { raw::usable_size(block.cast()) }
     }
 }

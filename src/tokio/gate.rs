@@ -109,6 +109,25 @@ fn spend_budget(context: &mut Context<'_>) -> Poll<()> {
     coop::poll_proceed(context).map(mem::forget)
 }
 
+/// As `poll_fn`, but always inlined: a guard that is returned through memory stalls its reader.
+#[inline(always)]
+fn inlined<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> impl Future<Output = T> {
+    /// tokio's futures are not `Unpin`, and users must not come to rely on ours being so.
+    struct Inlined<F>(F, PhantomPinned);
+
+    impl<T, F: FnMut(&mut Context<'_>) -> Poll<T>> Future for Inlined<F> {
+        type Output = T;
+
+        #[inline(always)]
+        fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+            // SAFETY: the closure is only called, and nothing is moved out of `self`.
+            unsafe { self.get_unchecked_mut() }.0(context)
+        }
+    }
+
+    Inlined(poll, PhantomPinned)
+}
+
 /// A way to reach a gate: a reference to a lock, or an `Arc` of one.
 pub(super) trait Lock {
     fn gate(&self) -> &Gate;
@@ -144,7 +163,7 @@ pub(super) struct Held<L: Lock> {
 
 impl<L: Lock> Held<L> {
     /// Takes charge of permits that were just taken for `request`.
-    #[inline]
+    #[inline(always)]
     pub fn adopt(lock: L, request: Request) -> Self {
         let slot = lock.gate().watch.list(request.claim, request.location);
         Self {
@@ -172,25 +191,25 @@ impl<L: Lock> Held<L> {
     ) -> impl Future<Output = G> {
         let mut start = Some(lock);
         let mut rest = None;
-        let pinned = PhantomPinned;
-        poll_fn(move |context| {
-            // tokio's futures are not `Unpin`, and users must not come to rely on ours being so.
-            let _ = &pinned;
-            if let Some(lock) = start.take() {
-                let progress = if lock.gate().try_take(request).is_ok() {
-                    let held = Self::adopt(lock, request);
-                    if spend_budget(context).is_ready() {
-                        return Poll::Ready(finish(Ok(held)));
-                    }
-                    Ok(held)
-                } else {
-                    Err(lock)
-                };
-                rest = Some(Self::acquire_slowly(progress, request));
-            }
-            let rest = rest.as_mut().expect("polled after completion");
-            rest.as_mut().poll(context).map(&finish)
-        })
+        inlined(
+            #[inline(always)]
+            move |context| {
+                if let Some(lock) = start.take() {
+                    let progress = if lock.gate().try_take(request).is_ok() {
+                        let held = Self::adopt(lock, request);
+                        if spend_budget(context).is_ready() {
+                            return Poll::Ready(finish(Ok(held)));
+                        }
+                        Ok(held)
+                    } else {
+                        Err(lock)
+                    };
+                    rest = Some(Self::acquire_slowly(progress, request));
+                }
+                let rest = rest.as_mut().expect("polled after completion");
+                rest.as_mut().poll(context).map(&finish)
+            },
+        )
     }
 
     #[cold]

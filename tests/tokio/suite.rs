@@ -216,7 +216,7 @@ async fn exclusion_survives_cancellation_migration_and_blocking_callers() {
                     assert_eq!(value.0, value.1);
                 } else if random.bool() {
                     let mut given_up = pin!(lock.write());
-                    poll_fn(|context| Poll::Ready(drop(given_up.as_mut().poll(context)))).await;
+                    drop(poll_fn(|context| Poll::Ready(given_up.as_mut().poll(context))).await);
                     yield_now().await;
                 } else {
                     let mut value = lock.clone().write_owned().await;

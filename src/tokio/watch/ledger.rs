@@ -230,8 +230,8 @@ impl<P> Ledger<P> {
                 Exit::Closed => Payer::Nobody,
                 Exit::Cancelled => self.obstacle(holds),
             };
-            if payer == Payer::Holders && self.kind == Kind::RwLock && self.debtors.is_empty() {
-                self.debtors.extend(holds.slots());
+            if payer == Payer::Holders && self.kind == Kind::RwLock && self.overdue == 0 {
+                self.debtors = holds.slots().collect();
             }
             if waiter.counted {
                 let share = self.dequeue(waiter.started);
