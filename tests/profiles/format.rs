@@ -250,7 +250,17 @@ fn a_stripped_program_says_so_and_leaves_pprof_what_it_needs() {
         let executable = &heap.raw.mapping[0];
         assert!(!executable.has_functions && !executable.has_line_numbers);
         assert_eq!(heap.string(executable.build_id), build_id());
-        let function = allocate as *const () as u64;
+        // Addresses are as in the file. A position-independent one starts at zero.
+        unsafe extern "C" {
+            safe static __ehdr_start: libc::Elf64_Ehdr;
+        }
+        let bias = if __ehdr_start.e_type == libc::ET_DYN {
+            &raw const __ehdr_start as u64
+        } else {
+            0
+        };
+        assert_eq!((executable.memory_start, executable.file_offset), (0, 0));
+        let function = allocate as *const () as u64 - bias;
         let mut addresses = heap.samples.iter().flat_map(|sample| &sample.addresses);
         assert!(addresses.any(|address| (function..function + 512).contains(address)));
     });

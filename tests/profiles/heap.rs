@@ -94,7 +94,9 @@ fn a_reallocated_block_is_in_use_once_at_its_last_size() {
             3 * MIB,
             40 * MIB,
             90 * MIB,
-            35 * MIB, 4 * MIB, MIB,
+            35 * MIB,
+            4 * MIB,
+            MIB,
             64,
         ] {
             resize(&mut block, size);

@@ -30,6 +30,27 @@ fn nanos(duration: Duration) -> i64 {
     i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)
 }
 
+/// Gives the executable's locations the addresses that they have in its file, for pprof to name.
+///
+/// Versions of `go tool pprof` disagree about where a segment that does not start on a page was
+/// mapped, and one that guesses wrong prints wrong names without a warning. To all of them, a mapping
+/// of the whole address space means that there is nothing to adjust.
+fn use_file_addresses(message: &mut proto::Profile, bias: u64) {
+    let executable = &mut message.mapping[0];
+    (
+        executable.memory_start,
+        executable.memory_limit,
+        executable.file_offset,
+    ) = (0, u64::MAX, 0);
+    for location in message
+        .location
+        .iter_mut()
+        .filter(|location| location.mapping_id == executable.id)
+    {
+        location.address = location.address.wrapping_sub(bias);
+    }
+}
+
 #[derive(Default)]
 struct Encoder<'a> {
     message: proto::Profile,
@@ -49,12 +70,8 @@ impl<'a> Encoder<'a> {
             }
             Shape::Cpu => (shape.columns()[1], CPU_PERIOD.0 as i64),
         };
-        let is_nameless = report
-            .locations
-            .mappings()
-            .first()
-            .is_some_and(|executable| executable.naming != Naming::Full);
-        proto::Profile {
+        let executable = report.locations.mappings().first();
+        let mut message = proto::Profile {
             sample_type: shape
                 .columns()
                 .iter()
@@ -67,11 +84,7 @@ impl<'a> Encoder<'a> {
                 .collect(),
             mapping: self.mappings(report),
             location: self.locations(report),
-            drop_frames: self.string(if is_nameless && shape != Shape::Cpu {
-                DROP_FRAMES
-            } else {
-                ""
-            }),
+
             time_nanos: nanos(profile.taken.duration_since(UNIX_EPOCH).unwrap_or_default()),
             duration_nanos: nanos(profile.duration.unwrap_or_default()),
             period_type: Some(self.value_type(period_type)),
@@ -83,7 +96,15 @@ impl<'a> Encoder<'a> {
                 .collect(),
             default_sample_type: self.string(shape.columns()[shape.default_column()].0),
             ..self.message
+        };
+        if let Some(nameless) = executable.filter(|executable| executable.naming != Naming::Full) {
+            use_file_addresses(&mut message, nameless.bias);
+            if shape != Shape::Cpu {
+                message.drop_frames = message.string_table.len() as i64;
+                message.string_table.push(DROP_FRAMES.to_owned());
+            }
         }
+        message
     }
 
     fn string(&mut self, text: &'a str) -> i64 {

@@ -21,8 +21,6 @@ static CACHE: ProcessLock<HashMap<Key, Cached>> = ProcessLock::new();
 /// What is known about one region.
 struct Cached {
     mapping: Mapping,
-    /// What the loader added to the file's addresses.
-    bias: u64,
     /// A library that was rebuilt and loaded again may have the same key.
     modified: Option<SystemTime>,
     lines: HashMap<u64, Lines>,
@@ -69,6 +67,7 @@ pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
 impl Cached {
     fn new(region: &Region) -> Cached {
         let source = Source::of(region);
+        let executable = Module::executable().filter(|_| region.is_executable);
         let in_file = source.as_ref().map(|source| source.build_id.clone());
         let build_id = region
             .is_executable
@@ -80,13 +79,17 @@ impl Cached {
                 start: region.key.addresses.start,
                 limit: region.key.addresses.end,
                 file_offset: region.key.file_offset,
+                bias: executable
+                    .map(|module| module.bias)
+                    .or(source.as_ref().map(|source| source.bias))
+                    .unwrap_or(0),
                 path: region.path.to_string_lossy().into_owned(),
                 build_id: build_id.iter().map(|byte| format!("{byte:02x}")).collect(),
                 naming: source
                     .as_ref()
                     .map_or(Naming::Unreadable, |source| source.naming),
             },
-            bias: source.map_or(0, |source| source.bias),
+
             modified: modified(region),
             lines: HashMap::new(),
         }
@@ -115,7 +118,7 @@ impl Cached {
         let own_address = checkout as *const () as u64;
         let is_ours = region.key.addresses.contains(&own_address);
         let checkout = is_ours
-            .then(|| checkout(&loader, own_address.wrapping_sub(self.bias)))
+            .then(|| checkout(&loader, own_address.wrapping_sub(self.mapping.bias)))
             .flatten();
         let mut maker = LineMaker {
             checkout,
@@ -124,7 +127,7 @@ impl Cached {
         for address in missing {
             self.lines.insert(
                 address,
-                lines_at(&loader, address.wrapping_sub(self.bias), &mut maker).into(),
+                lines_at(&loader, address.wrapping_sub(self.mapping.bias), &mut maker).into(),
             );
         }
     }

@@ -54,6 +54,8 @@ pub(super) struct Mapping {
     pub(super) start: u64,
     pub(super) limit: u64,
     pub(super) file_offset: u64,
+    /// What the loader added to the file's addresses.
+    pub(super) bias: u64,
     pub(super) path: String,
     /// In hexadecimal; empty if the linker wrote none.
     pub(super) build_id: String,

@@ -39,6 +39,7 @@ pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
         start: 0,
         limit: u64::MAX,
         file_offset: 0,
+        bias: 0,
         path: std::env::current_exe()
             .unwrap_or_default()
             .to_string_lossy()
