@@ -66,9 +66,14 @@ impl Slot {
     }
 
     #[inline]
-    fn fill(&self, key: Key, line: Line) {
+    fn set_line(&self, line: Line) {
         self.line
             .store(line.map_or(ptr::null(), ptr::from_ref).cast_mut(), Relaxed);
+    }
+
+    #[inline]
+    fn fill(&self, key: Key, line: Line) {
+        self.set_line(line);
         self.key.store(key.0, Release);
     }
 
@@ -78,7 +83,7 @@ impl Slot {
     }
 
     fn line(&self) -> Line {
-        // SAFETY: `fill` stores only null and static references.
+        // SAFETY: `set_line` stores only null and static references.
         unsafe { self.line.load(Relaxed).as_ref() }
     }
 }
@@ -255,14 +260,23 @@ pub(crate) fn add(key: Key, line: Line) {
 
 #[cold]
 #[inline(never)]
-fn add_elsewhere(key: Key, line: Line) {
+fn add_elsewhere(key: Key, mut line: Line) {
     let holder = LOCAL
         .with(|local| local.holder.get())
         .or_else(Holder::current);
-    match holder.and_then(|holder| holder.slots.iter().find(|slot| slot.is_free())) {
-        Some(slot) => slot.fill(key, line),
-        None => LOCAL.with(|local| local.unlisted.set(local.unlisted.get() + 1)),
+    for slot in holder.map_or(&[][..], |holder| &holder.slots) {
+        if slot.is_free() {
+            return slot.fill(key, line);
+        }
+        // A release clears the first slot that matches, and of two reads of one lock it is nearly
+        // always the newer that ends first. So older lines move back.
+        if slot.holds(key) {
+            let older = slot.line();
+            slot.set_line(line);
+            line = older;
+        }
     }
+    LOCAL.with(|local| local.unlisted.set(local.unlisted.get() + 1));
 }
 
 /// Notes that this thread is about to release a lock.
@@ -310,4 +324,11 @@ fn take_from_another_thread(key: Key) -> Line {
                 .is_ok()
                 .then_some(line)
         })?
+}
+
+/// Leaves this thread without a holder. The list has models of its own, and would only multiply
+/// the orders that the others must try.
+#[cfg(all(test, spanlock_loom))]
+pub(crate) fn go_unlisted() {
+    LOCAL.with(|local| local.enrolled.set(true));
 }

@@ -15,12 +15,16 @@ pub(crate) fn is_recording() -> bool {
 
 /// Spins until `moment`, and returns the time.
 pub(crate) fn spin_until(moment: Nanos) -> Nanos {
+    let mut pauses = 1;
     loop {
-        std::hint::spin_loop();
+        (0..pauses).for_each(|_| std::hint::spin_loop());
         let now = now();
         if now >= moment {
             return now;
         }
+        // A pause leaves the core to its other hardware thread, and reading the clock does not.
+        // None is known to take more than about 64 ns.
+        pauses = (moment.since(now).0 / 64).clamp(1, 32);
     }
 }
 

@@ -1,8 +1,11 @@
 //! Turns the time that a queue spends waiting into charges. Plain arithmetic: the caller brings
 //! the clock.
 //!
-//! Time alternates between holds that the account is told of and gaps between them. Whatever
-//! accrues comes out again exactly once:
+//! Time alternates between holds that the account is told of and gaps between them. While holds
+//! are long it is told of all, a gap is handoff, and every charge is exact. Where they follow each
+//! other too fast for that, bargers may *skip* some. A gap with skipped holds in it goes into a
+//! *pool*, from which each timed hold takes as much as if those before it had been like itself.
+//! Either way, whatever accrues comes out exactly once:
 //!
 //! `∫ waiters dt = Σ close() + Σ take_handoff() + what is still inside`
 
@@ -10,16 +13,31 @@ use spanlock_profiler::clock::Nanos;
 use std::mem;
 use std::ops::Add;
 
-/// Holds that follow each other faster than this are too short to time them all: the two visits
-/// cost about a tenth of it.
-const BRISK: u64 = 700;
+/// The time that skipped holds should fill between two timed ones. Timing one can cost several
+/// cache misses; the price of more is more time whose holder is an estimate.
+const STRIDE: u64 = 16_000;
 
-/// The time that skipped holds should fill between two timed ones. More makes the hottest loops
-/// cheaper; less leaves less time whose holder is a guess.
-const STRIDE: u64 = 8_000;
+/// Holds that follow each other more slowly than this are all timed.
+const BRISK: u64 = 4_000;
+
+/// A stride is also at most this fraction of the queue's age, because the holds in its last one
+/// have no timed hold to answer for them.
+const STRIDES_PER_AGE: u64 = 8;
 
 /// Bounds the holds that go untimed when a run of short ones turns into long ones.
-const MAX_SKIPS: u64 = 1_000;
+const MAX_SKIPS: u64 = 2_000;
+
+/// A timed hold stands for skipped ones up to this length. Longer ones are seen by a waiter.
+const LONGEST_UNSEEN: u64 = 8_000;
+
+/// About what timing a hold adds to it.
+const TIMING_COST: u64 = 100;
+
+/// What the pool keeps in hand for a timed hold that is longer than most. The rest is handoff.
+const RESERVE: u64 = 4 * STRIDE;
+
+/// The pace follows about this many of the latest timed holds.
+const MEMORY: u64 = 16;
 
 /// Waiting that somebody is to be blamed for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,17 +102,26 @@ impl Add for Charge {
     }
 }
 
+/// How long a skipped hold is taken to have been, when the timed one took `length`.
+fn untimed_length(length: u64) -> u64 {
+    // The floor keeps the blame for the very hottest loops on their holders.
+    length
+        .saturating_sub(TIMING_COST)
+        .max(length / 4)
+        .min(LONGEST_UNSEEN)
+}
+
 /// What the account knows of the hold that is going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Hold {
+pub(crate) struct Hold {
     /// It is a hold by readers.
-    pub(super) shared: bool,
+    pub(crate) shared: bool,
     /// It was opened by its holder, and not part-way through by a waiter.
-    pub(super) whole: bool,
+    pub(crate) whole: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Account {
+pub(crate) struct Account {
     /// The waiters whose time is recorded.
     waiters: u32,
     /// Up to when `accrued` has been brought.
@@ -104,32 +131,42 @@ pub(super) struct Account {
     hold: Option<Hold>,
     /// The gap before `hold`.
     gap: Charge,
+    pool: Charge,
     handoff: Charge,
-    /// The holds that went untimed in the latest gap.
+    /// The skipped holds in the pool that no timed hold has answered for.
+    unanswered: u64,
+    /// The holds that were skipped in the latest gap.
     skipped: u16,
-    /// How many more may.
+    /// How many more may be.
     skips_left: u16,
-    /// About how many may in each gap.
-    skips: u16,
+    /// All the time that the account has closed.
+    age: u64,
+    /// Recent time, and sixteenths of the holds in it. Both fade, and their ratio is the period.
+    recent_time: u64,
+    recent_holds: u64,
 }
 
 impl Account {
-    pub(super) const NEW: Account = Account {
+    pub(crate) const NEW: Account = Account {
         waiters: 0,
         last: Nanos(0),
         accrued: Charge::NONE,
         hold: None,
         gap: Charge::NONE,
+        pool: Charge::NONE,
         handoff: Charge::NONE,
+        unanswered: 0,
         skipped: 0,
         skips_left: 0,
-        skips: 0,
+        age: 0,
+        recent_time: 0,
+        recent_holds: 0,
     };
 
     /// Brings the account up to `now`, given the word's pace. Returns the account's own time, which
     /// is later if another thread read the clock after this one but got here first.
     #[inline]
-    pub(super) fn advance(&mut self, now: Nanos, pace: u16) -> Nanos {
+    pub(crate) fn advance(&mut self, now: Nanos, pace: u16) -> Nanos {
         let span = now.since(self.last);
         self.last = self.last.max(now);
         if self.waiters != 0 {
@@ -148,7 +185,7 @@ impl Account {
     }
 
     /// The pace for the word: one more than the holds that may go untimed from here.
-    pub(super) fn pace(&self) -> u16 {
+    pub(crate) fn pace(&self) -> u16 {
         if self.has_waiters() {
             self.skips_left + 1
         } else {
@@ -156,24 +193,28 @@ impl Account {
         }
     }
 
-    pub(super) fn join(&mut self) {
+    pub(crate) fn join(&mut self) {
         self.waiters += 1;
     }
 
-    pub(super) fn leave(&mut self) {
+    pub(crate) fn leave(&mut self) {
         self.waiters -= 1;
     }
 
-    pub(super) fn has_waiters(&self) -> bool {
+    pub(crate) fn has_waiters(&self) -> bool {
         self.waiters != 0
     }
 
-    pub(super) fn hold(&self) -> Option<Hold> {
+    pub(crate) fn hold(&self) -> Option<Hold> {
         self.hold
     }
 
+    pub(crate) fn length_of_hold(&self) -> Nanos {
+        self.hold.map_or(Nanos(0), |_| self.accrued.span)
+    }
+
     /// Ends a gap.
-    pub(super) fn open(&mut self, hold: Hold) {
+    pub(crate) fn open(&mut self, hold: Hold) {
         debug_assert!(self.hold.is_none());
         self.hold = Some(hold);
         self.gap = mem::take(&mut self.accrued);
@@ -181,52 +222,76 @@ impl Account {
     }
 
     /// Ends the hold, if there is one, and returns what it owes.
-    ///
-    /// The hold also answers for those that were skipped before it, as if each had been as long as
-    /// itself. The rest of that gap is handoff.
-    pub(super) fn close(&mut self) -> Charge {
+    pub(crate) fn close(&mut self) -> Charge {
         let Some(hold) = self.hold.take() else {
             return Charge::NONE;
         };
-        let own = mem::take(&mut self.accrued);
+        let mut owed = mem::take(&mut self.accrued);
         let mut gap = mem::take(&mut self.gap);
-        let skipped = u64::from(mem::take(&mut self.skipped));
-        if hold.whole {
-            self.set_skips(gap.span.0.saturating_add(own.span.0) / (skipped + 1));
+        let mut skipped = u64::from(mem::take(&mut self.skipped));
+        let (length, cycle) = (owed.span.0, owed.span.0.saturating_add(gap.span.0));
+        if skipped == 0 {
+            self.handoff = self.handoff + mem::take(&mut gap).counted(1);
+        } else if !hold.whole {
+            // This is the last of the skipped holds, which a waiter caught part-way. If the others
+            // do not explain the gap, it began early in it.
+            skipped -= 1;
+            let unexplained = gap
+                .span
+                .0
+                .saturating_sub(skipped.saturating_mul(self.period()));
+            owed = owed + gap.take(unexplained.min(length.saturating_mul(4)));
         }
-        let inherited = gap.take(own.span.0.saturating_mul(skipped));
-        self.handoff = self.handoff + gap.counted(1);
-        (own + inherited).counted(skipped + 1)
+        self.pool = self.pool + gap;
+        self.unanswered += skipped;
+        self.remember(cycle, skipped + 1);
+        let mut holds = 1;
+        if hold.whole {
+            let answered = mem::take(&mut self.unanswered);
+            owed = owed + self.pool.take(untimed_length(length) * answered);
+            holds += answered;
+            let surplus = self.pool.take(self.pool.span.0.saturating_sub(RESERVE));
+            self.handoff = self.handoff + surplus.counted(1);
+            self.allow_skips();
+        }
+        owed.counted(holds)
     }
 
-    /// Chooses how many holds to skip next, given the time from one hold to the next of late.
-    fn set_skips(&mut self, period: u64) {
+    fn remember(&mut self, time: u64, holds: u64) {
+        self.age = self.age.saturating_add(time);
+        self.recent_time = (self.recent_time - self.recent_time / MEMORY).saturating_add(time);
+        self.recent_holds = self.recent_holds - self.recent_holds / MEMORY + holds * MEMORY;
+    }
+
+    /// The time from one hold to the next, of late.
+    fn period(&self) -> u64 {
+        self.recent_time.saturating_mul(MEMORY) / self.recent_holds.max(1)
+    }
+
+    fn allow_skips(&mut self) {
         // A period of zero says that the clock is coarse, and nothing about the holds.
-        let wanted = if (1..BRISK).contains(&period) {
-            STRIDE / period
-        } else {
-            0
-        };
-        // One short hold is no proof of a hot loop, so the number grows step by step.
-        let skips = wanted.min(u64::from(self.skips) * 8 + 3).min(MAX_SKIPS) as u16;
-        self.skips = skips;
-        // The clock's low bits keep the stride from locking onto one step of the caller's loop.
-        self.skips_left = skips - (self.last.0 as u16) % (skips / 2 + 1);
+        let period = self.period();
+        if (1..BRISK).contains(&period) {
+            let skips = (STRIDE.min(self.age / STRIDES_PER_AGE) / period).min(MAX_SKIPS);
+            // The clock's low bits keep the stride from locking onto one step of a caller's loop.
+            self.skips_left = (skips - self.last.0 % (skips / 2 + 1)) as u16;
+        }
     }
 
     /// Has the next hold timed, whatever the pace has been.
-    pub(super) fn skip_none(&mut self) {
+    pub(crate) fn skip_none(&mut self) {
         self.skips_left = 0;
     }
 
-    pub(super) fn take_handoff(&mut self) -> Charge {
+    pub(crate) fn take_handoff(&mut self) -> Charge {
         mem::take(&mut self.handoff)
     }
 
     /// Empties the account of a queue that has no waiters left. Returns what the hold owes so far.
-    pub(super) fn wind_up(&mut self) -> Charge {
+    pub(crate) fn wind_up(&mut self) -> Charge {
         let owed = self.close();
-        self.handoff = self.handoff + mem::take(&mut self.accrued).counted(1);
+        let unowed = mem::take(&mut self.accrued) + mem::take(&mut self.pool);
+        self.handoff = self.handoff + unowed.counted(1);
         owed
     }
 }

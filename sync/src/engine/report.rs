@@ -108,6 +108,18 @@ pub(super) fn settle(label: Label, bill: Bill) {
     }
 }
 
+/// Reports waiting that no holder is to blame for.
+#[cold]
+pub(super) fn handoff(label: Label, handoff: Charge) {
+    settle(
+        label,
+        Bill {
+            handoff,
+            ..Bill::default()
+        },
+    );
+}
+
 /// Keeps a charge with probability `span / threshold`, scaled up to match.
 ///
 /// Going by the span and not the delay bounds the cost at one stack per threshold of time on each

@@ -194,3 +194,29 @@ pub(crate) unsafe fn forget_waiters() {
         }
     }
 }
+
+#[cfg(all(test, not(spanlock_loom)))]
+mod tests {
+    use super::*;
+    use spanlock_profiler::clock::Nanos;
+
+    #[test]
+    fn a_full_bucket_loses_its_oldest_tab_and_says_so() {
+        let shelf = Shelf {
+            bucket: Box::leak(Box::new(Bucket::new())),
+            delayed: false,
+        };
+        let charge = |delay| Charge {
+            delay: Nanos(delay),
+            ..Charge::NONE
+        };
+        for lock in [1, 2, 3, 4, 5, 6, 1, 7] {
+            shelf.add_to_tab(lock, charge(lock as u64));
+        }
+        let tabs = [1, 2, 3, 4, 5, 6, 7].map(|lock| shelf.take_tab(lock).delay.0);
+        assert_eq!(
+            (tabs, shelf.take_lost()),
+            ([2, 0, 3, 4, 5, 6, 7], charge(2))
+        );
+    }
+}

@@ -36,11 +36,25 @@ pub(super) struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
+    /// A visit that takes place once the bucket has been reached. Getting there is then part of
+    /// the wait or the gap before it.
     #[inline]
-    pub(super) fn begin(word: &'a Word, now: Nanos) -> Visit<'a> {
+    pub(super) fn begin(word: &'a Word) -> Visit<'a> {
+        Visit::begin_at(word, None)
+    }
+
+    /// A visit that takes place now, so that getting to the bucket is no part of the hold that it
+    /// ends.
+    #[inline]
+    pub(super) fn begin_release(word: &'a Word) -> Visit<'a> {
+        Visit::begin_at(word, Some(recorder::now()))
+    }
+
+    #[inline]
+    fn begin_at(word: &'a Word, now: Option<Nanos>) -> Visit<'a> {
         let shelf = Shelf::of(word.address());
-        let now = if shelf.delayed { recorder::now() } else { now };
         let mut queue = shelf.take_queue(word.address());
+        let now = now.filter(|_| !shelf.delayed).unwrap_or_else(recorder::now);
         let now = queue.account.advance(now, word.pace());
         if shelf.has_tabs() && !word.state().is_attended() {
             // Left by an earlier lock at this address, which was dropped while held.
@@ -94,20 +108,19 @@ impl<'a> Visit<'a> {
         held
     }
 
-    /// Adds the caller's node to the queue. Returns how many others in it are awake.
+    /// Adds the caller's node to the queue.
     ///
     /// # Safety
     /// As for [`Queue::push`].
-    pub(super) unsafe fn join(&mut self, node: &Node, recorded: bool) -> (NodeRef, u32) {
+    pub(super) unsafe fn join(&mut self, node: &Node, recorded: bool) -> NodeRef {
         if self.queue.head().is_none() {
             self.queue.head_since = self.now;
         }
         if recorded {
             self.queue.account.join();
         }
-        let awake = self.queue.awake();
         // SAFETY: the caller's promise.
-        (unsafe { self.queue.push(node) }, awake)
+        unsafe { self.queue.push(node) }
     }
 
     /// Takes the caller's node out of the queue.
@@ -119,6 +132,11 @@ impl<'a> Visit<'a> {
             self.queue.account.leave();
         }
         self.queue.remove(&node);
+    }
+
+    /// How long the present hold is known to have lasted.
+    pub(super) fn length_of_hold(&self) -> Nanos {
+        self.queue.account.length_of_hold()
     }
 
     pub(super) fn fall_asleep(&mut self, node: NodeRef) {

@@ -2,37 +2,51 @@
 
 use super::account::Charge;
 use super::queue::{NoUnwind, Node, NodeRef};
-use super::report::{self, Bill, Label};
+use super::report::{self, Label};
 use super::state::{Mode, State};
 use super::stopwatch::Stopwatch;
 use super::visit::Visit;
 use super::word::Word;
 use crate::holds::Holder;
-use crate::recorder;
 use crate::shim::MODEL;
 use crate::shim::atomic::Ordering::Relaxed;
 use spanlock_profiler::clock::Nanos;
+use std::cell::Cell;
 use std::panic::Location;
 use std::time::Instant;
 
 /// Spinning outside the queue. Long enough for a short hold to end; short enough that a thread
 /// seldom loses its CPU here, where nobody can see it wait.
 const ALONE: Backoff = Backoff {
-    pause: 100,
+    pause: 50,
     longest: 800,
-    looks: 5,
+    looks: 8,
 };
 
-/// Spinning in the queue, for about as long as it takes to sleep and be woken. Each look takes the
-/// lock's cache line from its holder, so they are far apart.
+/// The same for a thread that is thrashing. It leaves the holder to do hundreds of holds with the
+/// lock in its own cache, at the price of a longer wait.
+const STANDING_BACK: Backoff = Backoff {
+    pause: 8_000,
+    longest: 8_000,
+    looks: 4,
+};
+
+/// Spinning in the queue, for about as long as it takes to sleep and be woken.
 const QUEUED: Backoff = Backoff {
     pause: 400,
-    longest: 3_000,
-    looks: 10,
+    longest: 1_600,
+    looks: 11,
 };
 
-/// A thread that finds this many awake in the queue sleeps without spinning there.
-const CROWD: u32 = 2;
+/// The last looks from the queue follow a yield and not a pause: where threads outnumber CPUs, the
+/// holder may be waiting for this one.
+const YIELDS: u64 = 8;
+
+/// A hold that has lasted this long is not about to end, and is not worth spinning for.
+const LONG_HOLD: Nanos = Nanos(40_000);
+
+/// How many further waits a missed charge may be tried on.
+const SECOND_CHANCES: u8 = 8;
 
 /// A thread's wish for a lock.
 #[derive(Clone, Copy)]
@@ -97,6 +111,20 @@ fn advance(word: &Word, mode: &mut Mode) -> bool {
     drained
 }
 
+/// A charge for a holder that had gone by the time its waiter reached the bucket. The next holder
+/// that this thread waits for on the same lock stands in.
+#[derive(Clone, Copy)]
+struct Missed {
+    lock: usize,
+    label: Label,
+    charge: Charge,
+    chances: u8,
+}
+
+local! {
+    static MISSED: Cell<Option<Missed>> = Cell::new(None);
+}
+
 struct Waiter<'a> {
     word: &'a Word,
     request: &'a Request,
@@ -140,32 +168,75 @@ impl Waiter<'_> {
         if self.watch.keeps_everything() {
             return false;
         }
-        for pause in ALONE {
-            self.watch.pause_alone(pause);
-            if let Some(charge) = self.watch.charge_alone() {
-                let mut visit = Visit::begin(self.word, self.watch.now());
-                let unblamed = self.blame(&mut visit, charge);
-                self.end(visit, unblamed);
+        // Nobody else can use the lock during a drain, so there is nothing to stand back for.
+        let mut standing_back = self.watch.is_thrashing() && self.mode != Mode::Drain;
+        if standing_back && self.word.state().is_attended() {
+            // Among holds this short, one that somebody is watching has probably lost its CPU.
+            return false;
+        }
+        let mut backoff = if standing_back { STANDING_BACK } else { ALONE };
+        if let Some(missed) = MISSED
+            .with(Cell::get)
+            .filter(|missed| missed.lock == self.word.address())
+        {
+            MISSED.with(Cell::take);
+            self.lay(missed.charge, missed.chances);
+        }
+        // Otherwise, starting the stopwatch was pause enough.
+        let mut looking = !standing_back;
+        loop {
+            if let Some(charge) = self.watch.charge_through_look() {
+                let chances = if self.watch.point_was_in_first_look() {
+                    SECOND_CHANCES
+                } else {
+                    0
+                };
+                self.lay(charge, chances);
+                self.watch.read_clock();
             }
             self.watch.take_stack_if_due();
-            if advance(self.word, &mut self.mode) {
-                self.watch.read_clock();
-                if let Some(handoff) = self.watch.charge_alone() {
-                    report::settle(
-                        self.request.label,
-                        Bill {
-                            handoff,
-                            ..Bill::default()
-                        },
-                    );
+            if looking && advance(self.word, &mut self.mode) {
+                self.watch.pass_look();
+                if let Some(charge) = self.watch.charge() {
+                    report::handoff(self.request.label, charge);
                 }
                 return true;
             }
+            if standing_back && self.mode == Mode::Drain {
+                (standing_back, backoff) = (false, ALONE);
+            }
+            let Some(pause) = backoff.next() else {
+                return false;
+            };
+            self.watch.pause_alone(pause);
+            looking = true;
         }
-        false
     }
 
-    /// Lays `charge` on the holder. Returns it if there is none.
+    /// Lays `charge` on the holder. If there is none, it is handoff, unless it has `chances` left.
+    #[cold]
+    fn lay(&self, charge: Charge, chances: u8) {
+        let label = self.request.label;
+        let mut visit = Visit::begin(self.word);
+        let unblamed = self.blame(&mut visit, charge);
+        match chances.checked_sub(1) {
+            Some(chances) if !unblamed.is_none() && !label.is_inner() => {
+                self.end(visit, Charge::NONE);
+                let missed = Missed {
+                    lock: self.word.address(),
+                    label,
+                    charge,
+                    chances,
+                };
+                if let Some(older) = MISSED.with(|slot| slot.replace(Some(missed))) {
+                    report::handoff(older.label, older.charge);
+                }
+            }
+            _ => self.end(visit, unblamed),
+        }
+    }
+
+    /// Returns `charge` if there is no holder to take it.
     fn blame(&self, visit: &mut Visit, charge: Charge) -> Charge {
         if visit.blame_holder(self.mode, charge) {
             Charge::NONE
@@ -192,18 +263,14 @@ impl Waiter<'_> {
         node.mode.set(self.mode);
         let no_unwind = NoUnwind;
 
-        let mut visit = Visit::begin(self.word, self.watch.read_clock());
+        let mut visit = Visit::begin(self.word);
         self.watch.set_clock(visit.now);
-        let charge = self.watch.charge_alone();
+        let charge = self.watch.charge();
         let mut unblamed = charge.map_or(Charge::NONE, |charge| self.blame(&mut visit, charge));
         // SAFETY: `node` is not moved. The loop ends only by `leave`, `sleep` returns only with no
         // ring owed, and `no_unwind` closes the other way out.
-        let (node, others_awake) = unsafe { visit.join(&node, recorded) };
+        let node = unsafe { visit.join(&node, recorded) };
         let mut backoff = QUEUED;
-        if others_awake >= CROWD {
-            backoff.looks = 0;
-        }
-
         let mut otherwise = Otherwise::Spin;
         let acquired = loop {
             if visit.acquire(node) {
@@ -226,11 +293,15 @@ impl Waiter<'_> {
                     backoff = QUEUED;
                 }
                 Otherwise::Spin => {
+                    if visit.length_of_hold() > LONG_HOLD {
+                        backoff.looks = 0;
+                    }
+                    self.watch.set_clock(visit.now);
                     self.end(visit, std::mem::take(&mut unblamed));
                     otherwise = self.spin(node, mode, &mut backoff);
                 }
             }
-            visit = Visit::begin(self.word, self.watch.now());
+            visit = Visit::begin(self.word);
         };
         visit.leave(node, recorded);
         self.watch.set_clock(visit.now);
@@ -243,14 +314,18 @@ impl Waiter<'_> {
     fn spin(&mut self, node: NodeRef, mode: Mode, backoff: &mut Backoff) -> Otherwise {
         loop {
             if self.request.has_expired() {
-                self.watch.read_clock();
                 return Otherwise::GiveUp;
             }
             let Some(pause) = backoff.next() else {
                 self.watch.prepare_to_sleep();
                 return Otherwise::Sleep;
             };
-            self.watch.pause(pause);
+            if backoff.looks < YIELDS && !MODEL {
+                std::thread::yield_now();
+                self.watch.read_clock();
+            } else {
+                self.watch.pause(pause);
+            }
             self.watch.take_stack_if_due();
             if node.granted.load(Relaxed) || self.word.state().admits(mode) {
                 return Otherwise::Spin;
@@ -261,7 +336,7 @@ impl Waiter<'_> {
     fn sleep(&mut self, node: NodeRef) -> Otherwise {
         let rung = node.bell.wait(self.request.deadline);
         if !rung {
-            let mut visit = Visit::begin(self.word, recorder::now());
+            let mut visit = Visit::begin(self.word);
             let ring_is_owed = !visit.get_up(node);
             self.end(visit, Charge::NONE);
             if ring_is_owed {

@@ -6,10 +6,10 @@
 use super::report::{self, Label};
 use super::state::{Mode, State};
 use super::visit::Visit;
+use crate::PROFILED;
 use crate::shim::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 use crate::shim::atomic::{AtomicU16, AtomicU32};
 use crate::shim::{MODEL, keep_frame};
-use crate::{PROFILED, recorder};
 use crossbeam_utils::Backoff;
 
 /// All-zero bytes are a free lock.
@@ -147,24 +147,20 @@ impl Word {
     /// Follows every acquisition by a thread that is not in the queue.
     #[inline(always)]
     pub(super) fn entered(&self, mode: Mode, before: State) {
-        if PROFILED && self.has_queue() && !before.is_held() {
-            self.barged(mode);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn barged(&self, mode: Mode) {
-        match self.pace() {
-            0 => (),
-            1 => self.time_hold(mode),
-            pace => self.set_pace(pace - 1),
+        let pace = if PROFILED { self.pace() } else { 0 };
+        if pace != 0 && !before.is_held() {
+            std::hint::cold_path();
+            if pace == 1 {
+                self.time_hold(mode)
+            } else {
+                self.set_pace(pace - 1)
+            }
         }
     }
 
     #[inline(never)]
     fn time_hold(&self, mode: Mode) {
-        let mut visit = Visit::begin(self, recorder::now());
+        let mut visit = Visit::begin(self);
         visit.open_hold(mode);
         visit.end_quietly();
     }
@@ -205,7 +201,7 @@ impl Word {
     /// As for `release`, which has just been called with the same `mode`.
     pub(crate) unsafe fn finish_release(&self, mode: Mode, label: Label) {
         if mode.is_shared() {
-            let mut visit = Visit::begin(self, recorder::now());
+            let mut visit = Visit::begin_release(self);
             visit.last_reader_left();
             report::settle(label, visit.end());
         } else {
@@ -229,7 +225,7 @@ impl Word {
         let alone = |state: State| (!state.is_attended()).then(|| state.changed(from, to));
         // AcqRel: a release, and for an upgrade also an acquisition. See the top of the file.
         if must_grant || self.update(AcqRel, alone).is_none() {
-            let mut visit = Visit::begin(self, recorder::now());
+            let mut visit = Visit::begin_release(self);
             visit.release(from, to, fairness);
             report::settle(label, visit.end());
         }

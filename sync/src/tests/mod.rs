@@ -1,1 +1,105 @@
+//! The real locks on real threads, with the clock and the profiles of `recorder`.
 
+mod accounting;
+mod behaviour;
+mod fairness;
+mod inner;
+mod live;
+mod poison;
+mod sampling;
+mod stress;
+
+use crate::engine::table::Shelf;
+use crate::recorder::World;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const US: u64 = 1_000;
+const MS: u64 = 1_000_000;
+const SECOND: u64 = 1_000_000_000;
+
+/// Real time that no machine is slow enough to use up.
+const AGES: Duration = Duration::from_secs(300);
+
+#[track_caller]
+fn eventually(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < AGES, "it never happened");
+        thread::sleep(Duration::from_micros(200));
+    }
+}
+
+/// Waits until exactly `count` threads are queued on `lock`, all asleep.
+#[track_caller]
+fn until_asleep<T>(lock: &T, count: usize) {
+    let start = std::ptr::from_ref(lock).addr();
+    let within = start..start + size_of::<T>();
+    eventually(|| {
+        let (mut asleep, mut awake) = (0, 0);
+        for shelf in Shelf::all() {
+            for node in shelf.nodes().filter(|node| within.contains(&node.address)) {
+                *if node.is_asleep() {
+                    &mut asleep
+                } else {
+                    &mut awake
+                } += 1;
+            }
+        }
+        (asleep, awake) == (count, 0)
+    });
+}
+
+/// A thread that takes a guard, and keeps it until it is told to let go.
+struct Actor {
+    holding: mpsc::Receiver<()>,
+    release: mpsc::Sender<()>,
+    thread: thread::JoinHandle<()>,
+}
+
+impl Actor {
+    /// `name` is the thread's name and its stack.
+    fn start<G>(
+        world: &Arc<World>,
+        name: &'static str,
+        take: impl FnOnce() -> G + Send + 'static,
+    ) -> Actor {
+        let ((taken, holding), (release, released)) = (mpsc::channel(), mpsc::channel());
+        let world = world.clone();
+        let act = move || {
+            world.enter(name);
+            let _guard = take();
+            let _ = taken.send(());
+            let _ = released.recv();
+        };
+        let thread = thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(act)
+            .unwrap();
+        Actor {
+            holding,
+            release,
+            thread,
+        }
+    }
+
+    #[track_caller]
+    fn holding(self) -> Actor {
+        self.holding
+            .recv_timeout(AGES)
+            .expect("it never got the lock");
+        self
+    }
+
+    /// Has it drop the guard, as soon as it has one, and exit.
+    fn finish(self) {
+        drop(self.release);
+        self.thread.join().unwrap();
+    }
+}
+
+/// A lock at an address that no other test will ever use.
+fn forever<T>(lock: T) -> &'static T {
+    Box::leak(Box::new(lock))
+}

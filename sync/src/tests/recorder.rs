@@ -155,6 +155,16 @@ impl Totals {
     }
 }
 
+/// Gives this thread another stack, and returns the one that it had.
+pub(crate) fn swap_stack(stack: &'static str) -> &'static str {
+    CONTEXT.with(|context| {
+        std::mem::replace(
+            &mut context.borrow_mut().get_or_insert_default().stack,
+            stack,
+        )
+    })
+}
+
 /// Has `script` run whenever this thread would spin. It can move the clock and play the holder.
 pub(crate) fn set_script(script: impl FnMut(Nanos) + 'static) {
     SCRIPT.with(|slot| slot.replace(Some(Box::new(script))));
