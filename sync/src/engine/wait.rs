@@ -205,7 +205,7 @@ impl Waiter<'_> {
             if standing_back && self.mode == Mode::Drain {
                 (standing_back, backoff) = (false, ALONE);
             }
-            let Some(pause) = backoff.next() else {
+            let Some(pause) = backoff.next().filter(|_| !self.request.has_expired()) else {
                 return false;
             };
             self.watch.pause_alone(pause);

@@ -12,6 +12,9 @@ use std::sync::{Arc, Mutex};
 pub(crate) const HANDOFF: &str = "[handoff]";
 pub(crate) const LOST: &str = "[lost]";
 
+/// The name of each `StackId`, from 1.
+static STACKS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+
 /// Weights by stack and lock name.
 type Profile = Mutex<BTreeMap<(&'static str, LockName), Weight>>;
 
@@ -22,7 +25,6 @@ pub(crate) struct World {
     tick: u64,
     threshold: AtomicU64,
     switched_off: AtomicBool,
-    stacks: Mutex<Vec<&'static str>>,
     block: Profile,
     mutex: Profile,
 }
@@ -106,7 +108,7 @@ impl World {
         let stack = match stack {
             StackId::HANDOFF => HANDOFF,
             StackId::LOST => LOST,
-            _ => self.stacks.lock().unwrap()[stack.to_bits() as usize - 1],
+            _ => STACKS.lock().unwrap()[stack.to_bits() as usize - 1],
         };
         if weight.delay.0 != 0 {
             let mut profile = profile.lock().unwrap();
@@ -193,7 +195,7 @@ pub(crate) fn is_recording() -> bool {
 
 pub(crate) fn capture() -> StackId {
     with_context(|context| {
-        let mut stacks = context.world.stacks.lock().unwrap();
+        let mut stacks = STACKS.lock().unwrap();
         let index = stacks
             .iter()
             .position(|&stack| stack == context.stack)
