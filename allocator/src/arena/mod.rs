@@ -21,6 +21,7 @@ mod account;
 mod chain;
 #[cfg(feature = "allocator-api2")]
 mod collections;
+mod copy;
 mod error;
 mod place;
 mod room;

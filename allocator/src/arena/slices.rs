@@ -9,7 +9,7 @@ use bytemuck::Zeroable;
 use super::chain::Usage;
 use super::error::or_panic;
 use super::values::Unfinished;
-use super::{AllocErr, Arena};
+use super::{AllocErr, Arena, copy};
 
 impl Arena {
     /// Allocates a slice and fills it in order. Elements made before a failure are not dropped.
@@ -45,7 +45,11 @@ impl Arena {
         let object = self.place_values(Layout::for_value(values), Usage::Filled)?;
         // SAFETY: the object is new, has the slice's layout, and lives as long as the borrow of the arena.
         unsafe {
-            object.copy_from_nonoverlapping(NonNull::from(values).cast(), values.len());
+            copy::bytes(
+                NonNull::from(values).cast(),
+                object.cast(),
+                size_of_val(values),
+            );
             Ok(NonNull::slice_from_raw_parts(object, values.len()).as_mut())
         }
     }
