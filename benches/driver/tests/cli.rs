@@ -151,7 +151,13 @@ fn names_stay_text_in_a_chart_and_cannot_move_it() {
 #[test]
 fn every_suite_in_the_repository_is_listed() {
     let list = Scratch::new().run("list").unwrap();
-    for name in ["jemalloc-tuned", "larson", "word-count", "mutex-hot", "redis"] {
+    for name in [
+        "jemalloc-tuned",
+        "larson",
+        "word-count",
+        "mutex-hot",
+        "redis",
+    ] {
         assert_has(&list, name);
     }
 }
