@@ -25,7 +25,7 @@ impl RawCondvar {
         let outcome = unsafe { mutex.0.wait_on(&self.0, deadline, true) };
         assert!(
             outcome != Outcome::WrongMutex,
-            "a Condvar was used with two mutexes at once"
+            "attempted to use a condition variable with more than one mutex"
         );
         outcome == Outcome::TimedOut
     }

@@ -184,6 +184,11 @@ impl Account {
         self.last
     }
 
+    /// The moment that the account has been brought up to.
+    pub(crate) fn time(&self) -> Nanos {
+        self.last
+    }
+
     /// The pace for the word: one more than the holds that may go untimed from here.
     pub(crate) fn pace(&self) -> u16 {
         if self.has_waiters() {

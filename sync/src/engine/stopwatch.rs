@@ -63,6 +63,11 @@ local! {
     });
 }
 
+/// What a look at a contended lock takes this thread.
+pub(super) fn typical_look() -> Nanos {
+    HISTORY.with(|history| history.get().look)
+}
+
 pub(super) struct Stopwatch {
     label: Label,
     /// Fixed at the start, like `threshold`, so that a wait is in both profiles or in neither.

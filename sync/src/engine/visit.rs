@@ -13,6 +13,7 @@ use super::account::{Charge, Hold};
 use super::queue::{Node, NodeRef, Queue, Rings};
 use super::report::Bill;
 use super::state::{Mode, State};
+use super::stopwatch;
 use super::table::Shelf;
 use super::word::{Fairness, Word};
 use crate::recorder;
@@ -43,18 +44,25 @@ impl<'a> Visit<'a> {
         Visit::begin_at(word, None)
     }
 
-    /// A visit that takes place now, so that getting to the bucket is no part of the hold that it
-    /// ends.
+    /// A visit that takes place when the caller set out to unlock, so that neither its look at the
+    /// word nor getting to the bucket is part of the hold that it ends.
     #[inline]
     pub(super) fn begin_release(word: &'a Word) -> Visit<'a> {
         Visit::begin_at(word, Some(recorder::now()))
     }
 
     #[inline]
-    fn begin_at(word: &'a Word, now: Option<Nanos>) -> Visit<'a> {
+    fn begin_at(word: &'a Word, looked: Option<Nanos>) -> Visit<'a> {
         let shelf = Shelf::of(word.address());
         let mut queue = shelf.take_queue(word.address());
-        let now = now.filter(|_| !shelf.delayed).unwrap_or_else(recorder::now);
+        let now = match looked {
+            Some(looked) if !shelf.delayed => {
+                // The look may have hit the cache, so it is not allowed to eat a short hold.
+                let most = Nanos(looked.since(queue.account.time()).0 / 8);
+                looked.since(stopwatch::typical_look().min(most))
+            }
+            _ => recorder::now(),
+        };
         let now = queue.account.advance(now, word.pace());
         if shelf.has_tabs() && !word.state().is_attended() {
             // Left by an earlier lock at this address, which was dropped while held.
