@@ -28,6 +28,12 @@ pub(crate) fn spin_until(moment: Nanos) -> Nanos {
     }
 }
 
+/// Lets another thread run, and returns the time.
+pub(crate) fn give_way() -> Nanos {
+    std::thread::yield_now();
+    now()
+}
+
 /// A seed for this thread's sampling, unlike any other thread's.
 pub(crate) fn seed() -> u64 {
     let now = now();

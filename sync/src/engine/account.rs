@@ -214,10 +214,6 @@ impl Account {
         self.hold
     }
 
-    pub(crate) fn length_of_hold(&self) -> Nanos {
-        self.hold.map_or(Nanos(0), |_| self.accrued.span)
-    }
-
     /// Ends a gap.
     pub(crate) fn open(&mut self, hold: Hold) {
         debug_assert!(self.hold.is_none());

@@ -152,7 +152,7 @@ impl Stopwatch {
         self.started
     }
 
-    fn elapsed(&self) -> Nanos {
+    pub(super) fn elapsed(&self) -> Nanos {
         self.now.since(self.started)
     }
 
@@ -178,17 +178,14 @@ impl Stopwatch {
         }
     }
 
+    /// Spins for `pause`, or less if that makes the next look land on the point.
     pub(super) fn pause(&mut self, pause: Nanos) {
-        self.now = recorder::spin_until(Nanos(self.now.0 + pause.0));
-    }
-
-    /// As `pause`, but stops in time for the next look to land on the point.
-    pub(super) fn pause_alone(&mut self, pause: Nanos) {
         let ahead = self
             .point
             .0
             .checked_sub(self.elapsed().0 + self.history.look.0);
-        self.pause(ahead.map_or(pause, |ahead| pause.min(Nanos(ahead.saturating_add(1)))));
+        let pause = ahead.map_or(pause.0, |ahead| pause.0.min(ahead.saturating_add(1)));
+        self.now = recorder::spin_until(Nanos(self.now.0 + pause));
     }
 
     /// What to charge for the wait outside the queue, up to the end of a look that begins now.

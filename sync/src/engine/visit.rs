@@ -142,11 +142,6 @@ impl<'a> Visit<'a> {
         self.queue.remove(&node);
     }
 
-    /// How long the present hold is known to have lasted.
-    pub(super) fn length_of_hold(&self) -> Nanos {
-        self.queue.account.length_of_hold()
-    }
-
     pub(super) fn fall_asleep(&mut self, node: NodeRef) {
         self.queue.mark_asleep(&node);
     }

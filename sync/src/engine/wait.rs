@@ -8,6 +8,7 @@ use super::stopwatch::Stopwatch;
 use super::visit::Visit;
 use super::word::Word;
 use crate::holds::Holder;
+use crate::recorder;
 use crate::shim::MODEL;
 use crate::shim::atomic::Ordering::Relaxed;
 use spanlock_profiler::clock::Nanos;
@@ -31,19 +32,13 @@ const STANDING_BACK: Backoff = Backoff {
     looks: 4,
 };
 
-/// Spinning in the queue, for about as long as it takes to sleep and be woken.
-const QUEUED: Backoff = Backoff {
-    pause: 400,
-    longest: 1_600,
-    looks: 11,
-};
+/// Looks from inside the queue before sleeping, which together take about as long as being woken.
+/// Each follows a yield: where threads outnumber CPUs, the holder may be waiting for this one.
+const QUEUED_LOOKS: u32 = if MODEL { 1 } else { 12 };
 
-/// The last looks from the queue follow a yield and not a pause: where threads outnumber CPUs, the
-/// holder may be waiting for this one.
-const YIELDS: u64 = 8;
-
-/// A hold that has lasted this long is not about to end, and is not worth spinning for.
-const LONG_HOLD: Nanos = Nanos(40_000);
+/// On a busy CPU a yield can last a whole time slice, and only a sleeper can be overdue. So a
+/// waiter that has waited this long yields no more.
+const LONGEST_YIELDING: Nanos = Nanos(4_000_000);
 
 /// How many further waits a missed charge may be tried on.
 const SECOND_CHANCES: u8 = 8;
@@ -208,7 +203,7 @@ impl Waiter<'_> {
             let Some(pause) = backoff.next().filter(|_| !self.request.has_expired()) else {
                 return false;
             };
-            self.watch.pause_alone(pause);
+            self.watch.pause(pause);
             looking = true;
         }
     }
@@ -270,7 +265,7 @@ impl Waiter<'_> {
         // SAFETY: `node` is not moved. The loop ends only by `leave`, `sleep` returns only with no
         // ring owed, and `no_unwind` closes the other way out.
         let node = unsafe { visit.join(&node, recorded) };
-        let mut backoff = QUEUED;
+        let mut looks = QUEUED_LOOKS;
         let mut otherwise = Otherwise::Spin;
         let acquired = loop {
             if visit.acquire(node) {
@@ -290,15 +285,12 @@ impl Waiter<'_> {
                     visit.fall_asleep(node);
                     self.end(visit, std::mem::take(&mut unblamed));
                     otherwise = self.sleep(node);
-                    backoff = QUEUED;
+                    looks = QUEUED_LOOKS;
                 }
                 Otherwise::Spin => {
-                    if visit.length_of_hold() > LONG_HOLD {
-                        backoff.looks = 0;
-                    }
                     self.watch.set_clock(visit.now);
                     self.end(visit, std::mem::take(&mut unblamed));
-                    otherwise = self.spin(node, mode, &mut backoff);
+                    otherwise = self.spin(node, mode, &mut looks);
                 }
             }
             visit = Visit::begin(self.word);
@@ -311,21 +303,17 @@ impl Waiter<'_> {
     }
 
     /// Spins until the lock is worth a visit, or until it is time for something else.
-    fn spin(&mut self, node: NodeRef, mode: Mode, backoff: &mut Backoff) -> Otherwise {
+    fn spin(&mut self, node: NodeRef, mode: Mode, looks: &mut u32) -> Otherwise {
         loop {
             if self.request.has_expired() {
                 return Otherwise::GiveUp;
             }
-            let Some(pause) = backoff.next() else {
+            if *looks == 0 || self.watch.elapsed() > LONGEST_YIELDING {
                 self.watch.prepare_to_sleep();
                 return Otherwise::Sleep;
-            };
-            if backoff.looks < YIELDS && !MODEL {
-                std::thread::yield_now();
-                self.watch.read_clock();
-            } else {
-                self.watch.pause(pause);
             }
+            *looks -= 1;
+            self.watch.set_clock(recorder::give_way());
             self.watch.take_stack_if_due();
             if node.granted.load(Relaxed) || self.word.state().admits(mode) {
                 return Otherwise::Spin;

@@ -78,6 +78,20 @@ fn a_release_to_an_overdue_waiter_or_a_fair_one_never_leaves_the_lock_free() {
 }
 
 #[test]
+fn a_waiter_whose_yields_are_slow_soon_sleeps_instead() {
+    let (world, lock) = (World::new(0, 0), forever(Mutex::new(())));
+    let (guard, clock) = (lock.lock(), world.clone());
+    let waiter = Actor::start(&world, "waiter", move || {
+        crate::recorder::set_script(move |_| clock.advance(3 * MS));
+        lock.lock()
+    });
+    until_asleep(lock, 1);
+    assert_eq!(crate::recorder::now().0, 6 * MS);
+    drop(guard);
+    waiter.finish();
+}
+
+#[test]
 fn readers_that_slept_behind_a_writer_all_get_in_together() {
     let (world, lock) = (World::still(), forever(RwLock::new(())));
     let guard = lock.write();

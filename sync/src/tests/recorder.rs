@@ -181,6 +181,10 @@ pub(crate) fn spin_until(moment: Nanos) -> Nanos {
     now()
 }
 
+pub(crate) fn give_way() -> Nanos {
+    spin_until(Nanos(now().0 + 500))
+}
+
 pub(crate) fn seed() -> u64 {
     0x5eed
 }
