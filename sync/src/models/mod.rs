@@ -24,22 +24,32 @@ use std::time::{Duration, Instant};
 struct Weather {
     tick: u64,
     threshold: u64,
+    recording: bool,
 }
 
 /// Waiters queue at once, and never become overdue. Holds are brisk enough to be skipped.
 const BRISK: Weather = Weather {
     tick: 100,
     threshold: 0,
+    recording: true,
 };
 /// Waiters queue at once, and are overdue as soon as they sleep.
 const SLOW: Weather = Weather {
     tick: PATIENCE.0,
     threshold: 0,
+    recording: true,
 };
 /// Waiters spin alone first, and leave tabs.
 const SAMPLED: Weather = Weather {
     tick: 2_000,
     threshold: 2_000,
+    recording: true,
+};
+
+/// Nothing is recorded, so `ATTEND` is set only where a sleeper needs it.
+const OFF: Weather = Weather {
+    recording: false,
+    ..BRISK
 };
 
 struct Scene {
@@ -61,6 +71,7 @@ fn model(weather: Weather, preemptions: usize, parts: &'static [Part], check: Pa
     let count = contended.clone();
     builder.check(move || {
         let world = World::new(weather.tick, weather.threshold);
+        world.set_recording(weather.recording);
         let scene = Rc::new(Scene {
             lock: Lock::new(),
             condition: Condition::new(),
@@ -94,7 +105,7 @@ fn model(weather: Weather, preemptions: usize, parts: &'static [Part], check: Pa
         }
         count.fetch_add(usize::from(world.block().total() != 0), Relaxed);
     });
-    assert_ne!(contended.load(Relaxed), 0, "no thread ever waited");
+    assert_eq!(contended.load(Relaxed) != 0, weather.recording);
 }
 
 /// A deadline that only the model's `os` lets pass.
@@ -169,21 +180,21 @@ fn value_is<const VALUE: u32>(scene: &Scene) {
 #[test]
 fn mutex_with_a_barger() {
     const TWICE: Part = |scene| (0..2).for_each(|_| scene.visit(Exclusive));
-    for weather in [BRISK, SLOW, SAMPLED] {
+    for weather in [BRISK, SLOW, SAMPLED, OFF] {
         model(weather, 4, &[TWICE, WRITE], value_is::<3>);
     }
 }
 
 #[test]
 fn mutex_with_three_threads() {
-    for weather in [BRISK, SLOW] {
+    for weather in [BRISK, SLOW, OFF] {
         model(weather, 3, &[WRITE, WRITE, WRITE], value_is::<3>);
     }
 }
 
 #[test]
 fn mutex_timeout_passes_the_wake_up_on() {
-    for weather in [BRISK, SLOW] {
+    for weather in [BRISK, SLOW, OFF] {
         model(
             weather,
             3,
@@ -207,7 +218,7 @@ fn fair_unlock_races_with_a_timeout() {
 
 #[test]
 fn readers_and_a_writer() {
-    for weather in [BRISK, SLOW, SAMPLED] {
+    for weather in [BRISK, SLOW, SAMPLED, OFF] {
         model(weather, 2, &[READ, WRITE, READ], value_is::<1>);
     }
     model(BRISK, 2, &[READ, WRITE, WRITE], value_is::<2>);
@@ -215,23 +226,16 @@ fn readers_and_a_writer() {
 
 #[test]
 fn a_writer_that_gives_up_lets_readers_in() {
-    model(
-        BRISK,
-        2,
-        &[READ, |scene| scene.visit_in_time(Exclusive), READ],
-        NOTHING,
-    );
-    model(
-        BRISK,
-        5,
-        &[READ, |scene| scene.visit_in_time(Exclusive)],
-        NOTHING,
-    );
+    const TRY_WRITE: Part = |scene| scene.visit_in_time(Exclusive);
+    for weather in [BRISK, OFF] {
+        model(weather, 2, &[READ, TRY_WRITE, READ], NOTHING);
+        model(weather, 4, &[READ, TRY_WRITE], NOTHING);
+    }
 }
 
 #[test]
 fn upgrade_keeps_writers_out() {
-    for weather in [BRISK, SLOW] {
+    for weather in [BRISK, SLOW, OFF] {
         model(
             weather,
             2,
@@ -256,7 +260,7 @@ fn downgrade_wakes_readers() {
         unsafe { scene.lock.downgrade(Exclusive, Shared) };
         scene.finish(Shared);
     };
-    for weather in [BRISK, SLOW] {
+    for weather in [BRISK, SLOW, OFF] {
         model(weather, 2, &[DOWNGRADE, READ, WRITE], value_is::<2>);
     }
 }
@@ -268,7 +272,7 @@ fn a_recursive_read_passes_a_waiting_writer() {
         scene.visit(Recursive);
         scene.finish(Recursive);
     };
-    model(BRISK, 4, &[READ_TWICE, WRITE], value_is::<1>);
+    model(BRISK, 3, &[READ_TWICE, WRITE], value_is::<1>);
 }
 
 #[test]

@@ -15,7 +15,14 @@ fn hammer(step: impl Fn(&mut Rng) -> u64 + Sync) -> u64 {
     let run = |seed| {
         world.enter("thread");
         let mut random = Rng::with_seed(seed);
-        (0..3_000).map(|_| step(&mut random)).sum::<u64>()
+        let steps = (0..3_000).map(|turn| {
+            // Recording sets `ATTEND` so often that it could hide a lost wake-up.
+            if seed == 1 && turn % 500 == 0 {
+                world.set_recording(turn % 1_000 != 0);
+            }
+            step(&mut random)
+        });
+        steps.sum::<u64>()
     };
     let sum = thread::scope(|scope| {
         let threads = [1, 2, 3, 4, 5, 6].map(|seed| scope.spawn(move || run(seed)));
