@@ -23,28 +23,40 @@ super::cases![
 ];
 
 fn small_program() {
-    for bits in 7..=17 {
-        for quarters in 4..8 {
-            drop(heap_of(400 * KIB, || (quarters << bits) / 8));
-        }
-    }
-    let _heap = mixed_heap(800 * KIB, 14, 1);
+    let _heap = if std::env::var("SHAPE").unwrap() == "every size in turn" {
+        let sizes = (7..=17).flat_map(|bits| (4..8).map(move |quarters| (quarters << bits) / 8));
+        sizes.for_each(|size| drop(heap_of(400 * KIB, || size)));
+        Vec::new()
+    } else {
+        mixed_heap(800 * KIB, 14, 1)
+    };
     assert_eq!(kernel::threads(), 1);
     // This does nothing, and fails with more than one thread. A sandbox may forbid it outright.
     let refused = unsafe { libc::unshare(libc::CLONE_THREAD) } != 0;
     assert!(!refused || std::io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL));
-    print!("{}", kernel::resident());
+    // Unoptimized, the unwinder's code alone is most of a MiB.
+    print!(
+        "{}",
+        if cfg!(debug_assertions) {
+            kernel::anonymous()
+        } else {
+            kernel::resident()
+        }
+    );
 }
 
 fn a_small_program_stays_small_and_single_threaded() {
-    let resident = |environment| {
-        passing_child("small_program", environment)
-            .parse::<usize>()
-            .unwrap()
-    };
-    // Pages of code come and go with the file cache and the load address.
-    let least = |environment| (0..5).map(|_| resident(environment)).min().unwrap();
-    assert_at_most(least(&[]), least(&[("ALLOCATOR_TEST_BASELINE", "1")]) + MIB);
+    for shape in ["every size in turn", "mixed sizes at once"] {
+        let least = |extra: &[_]| {
+            let environment = [&[("SHAPE", shape)], extra].concat();
+            // Pages of code come and go with the file cache and the load address.
+            let runs = (0..5).map(|_| passing_child("small_program", &environment));
+            runs.map(|bytes| bytes.parse::<usize>().unwrap())
+                .min()
+                .unwrap()
+        };
+        assert_at_most(least(&[]), least(&[("ALLOCATOR_TEST_BASELINE", "1")]) + MIB);
+    }
 }
 
 fn many_light_threads_share_their_spans() {
@@ -65,7 +77,6 @@ fn many_light_threads_share_their_spans() {
         }
         barrier.wait();
         let resident = kernel::resident();
-        println!("{}", spanlock::stats());
         barrier.wait();
         resident
     });
