@@ -17,13 +17,18 @@ use spanlock_allocator::{Allocator, raw};
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator::new();
 
-/// The files of `SPANLOCK_PROFILE_DIR` are the only way to a preloaded program's profiles. Without
-/// them, taking stacks would only cost time and make the program's unwind tables resident.
-#[cfg(feature = "profile")]
+/// A preload reaches every short command that a program starts. Below this, huge pages and pre-zeroed
+/// chunks add a tenth to their memory and save them little time.
+const SMALL_HEAP: usize = 64 << 20;
+
 #[used]
 #[unsafe(link_section = ".init_array")]
-static RECORD_ONLY_IF_WANTED: extern "C" fn() = {
+static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
+        raw::set_small_heap(SMALL_HEAP);
+        // The files of `SPANLOCK_PROFILE_DIR` are the only way to a preloaded program's profiles.
+        // Without them, taking stacks would only cost time and make its unwind tables resident.
+        #[cfg(feature = "profile")]
         // SAFETY: the name is a C string.
         if unsafe { libc::getenv(c"SPANLOCK_PROFILE_DIR".as_ptr()) }.is_null() {
             spanlock_profiler::settings::set_heap_sample_interval(0);

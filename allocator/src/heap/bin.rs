@@ -196,23 +196,25 @@ pub unsafe fn give_back(class: Class, mut slots: &[Slot]) -> bool {
             os::fatal("double free", first);
         };
         let mut bin = owner.bin().lock(&locks::BIN);
-        let mut others = 0;
-        for slot in slots {
+        let (mut others, mut next) = (0, 0);
+        while let Some([slot, more @ ..]) = slots.get(next..) {
+            let block = Address(slot.get());
             // SAFETY: as above.
-            let (span, offset) = unsafe { Span::of(Address(slot.get()), class) };
+            let (span, offset) = unsafe { Span::of(block, class) };
             if !span.is_in(owner) {
                 if let Some(front) = slots.get(others) {
-                    front.set(slot.get());
+                    front.set(block.0);
                 }
-                others += 1;
+                (others, next) = (others + 1, next + 1);
                 continue;
             }
-            // SAFETY: the block is in this span, whose bin we hold.
-            let before = unsafe { span.put(class, offset) };
+            let before = span.free_blocks();
+            // SAFETY: the block is in this span, whose bin we hold, and the caller gives all of them up.
+            next += unsafe { span.put(class, block, offset, more) };
             if before == 0 {
                 bin.partial.push_back(span);
             }
-            if before + 1 == span.capacity() {
+            if span.free_blocks() == span.capacity() {
                 bin.partial.remove(span);
                 bin.empty.push_front(span);
                 bin.empty_spans += 1;

@@ -2,14 +2,15 @@
 
 use super::units::{KIB, SLICE, Slices};
 
-pub const CLASSES: usize = 52;
+pub const CLASSES: usize = 56;
 pub const MAX_SMALL: usize = 128 * KIB;
 /// The most slices in a span.
 const MAX_SPAN: usize = 8;
-/// Sizes up to this find their class in a table.
+/// Sizes up to this find their class in the fine table, which stays in the processor's cache.
 const MAX_TABLED: usize = KIB;
 
-/// A block size: steps of 8 to 64 B, of 16 to 128 B, then four to each doubling.
+/// A block size: steps of 8 to 64 B, of 16 to 128 B, then four to each doubling. From 4 KiB to
+/// 8 KiB there are eight, because a page with a header is a common request.
 ///
 /// A size that is a multiple of a power of two gets a class that is a multiple of it too. Spans start
 /// on slices, so rounding a request up to its alignment aligns the block.
@@ -33,6 +34,7 @@ const SHAPES: [Shape; CLASSES] = {
         let step = match size {
             ..64 => 8,
             64..128 => 16,
+            4096..8192 => 512,
             _ => (1 << size.ilog2()) / 4,
         };
         shapes[index] = Shape::of(size + step);
@@ -42,24 +44,29 @@ const SHAPES: [Shape; CLASSES] = {
     shapes
 };
 
-const TABLE: [u8; MAX_TABLED / 8] = {
-    let mut table = [0; MAX_TABLED / 8];
-    let (mut entry, mut index) = (0, 0);
-    while entry < table.len() {
-        if SHAPES[index].size as usize <= entry * 8 {
+/// No class above the fine table's is closer than this to the next.
+const COARSE_STEP: usize = 256;
+const FINE: [u8; MAX_TABLED / 8] = table(8);
+const COARSE: [u8; MAX_SMALL / COARSE_STEP] = table(COARSE_STEP);
+
+/// The class of each multiple of `step`.
+const fn table<const ENTRIES: usize>(step: usize) -> [u8; ENTRIES] {
+    let (mut table, mut entry, mut index) = ([0; ENTRIES], 0, 0);
+    while entry < ENTRIES {
+        while (SHAPES[index].size as usize) < (entry + 1) * step {
             index += 1;
         }
         table[entry] = index as u8;
         entry += 1;
     }
     table
-};
+}
 
 impl Shape {
-    /// Picks the shortest span that wastes at most a sixteenth.
+    /// Picks the shortest span that wastes at most a fortieth.
     const fn of(size: usize) -> Self {
         let mut slices = 1;
-        while slices * SLICE % size > slices * SLICE / 16 {
+        while slices * SLICE % size > slices * SLICE / 40 {
             slices += 1;
         }
         assert!(slices <= MAX_SPAN);
@@ -77,12 +84,7 @@ impl Class {
     pub fn of(size: usize, align: usize) -> Option<Self> {
         Self::tabled(size, align).or_else(|| {
             let last = last_byte(size, align);
-            (last < MAX_SMALL && align <= SLICE).then(|| {
-                let doubling = (last | MAX_TABLED).ilog2() as usize;
-                let first = TABLE[TABLE.len() - 1] as usize + 1;
-                let quarter = (last >> (doubling - 2)) % 4;
-                Self((first + 4 * (doubling - MAX_TABLED.ilog2() as usize) + quarter) as u8)
-            })
+            (last < MAX_SMALL && align <= SLICE).then(|| Self(COARSE[last / COARSE_STEP]))
         })
     }
 
@@ -90,7 +92,7 @@ impl Class {
     #[inline(always)]
     pub fn tabled(size: usize, align: usize) -> Option<Self> {
         let last = last_byte(size, align);
-        (last < MAX_TABLED).then(|| Self(TABLE[last / 8]))
+        (last < MAX_TABLED).then(|| Self(FINE[last / 8]))
     }
 
     #[inline(always)]

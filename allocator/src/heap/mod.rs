@@ -12,6 +12,7 @@ mod density;
 mod directory;
 mod doorbell;
 mod fork;
+mod kind;
 mod large;
 mod list;
 mod locks;
@@ -23,6 +24,8 @@ mod pool;
 mod purge;
 mod region;
 mod registry;
+mod resize;
+mod sampling;
 mod shim;
 mod span;
 mod thread;
@@ -30,9 +33,10 @@ mod units;
 
 pub mod raw;
 
-pub(crate) use block::{allocate, allocate_to_fill, allocate_zeroed, free, reallocate};
+pub(crate) use block::{allocate, allocate_to_fill, allocate_zeroed, free};
 pub(crate) use census::census;
 pub(crate) use chores::release;
+pub(crate) use resize::reallocate;
 
 /// What the crate exports only where it has a heap of its own.
 pub(crate) mod exports {

@@ -7,14 +7,24 @@ use super::locks::{self, ForkLock, InnerLock};
 use super::os::{self, MapError};
 use super::page_heap::{Grant, PageHeap};
 use super::region::Region;
-use super::units::{Address, CHUNK, MIB, Run, SLICE, SLICES_PER_CHUNK, Slices};
+use super::units::{Address, CHUNK, MIB, REGION, Run, SLICE, SLICES_PER_CHUNK, Slices};
 use super::{background, bits, purge};
 
 /// The dense pool stays on small pages until this much of it is resident, so that a small program stays
 /// small and never waits for the kernel to find a huge page.
-const SMALL_HEAP: usize = 3 * MIB;
-/// A pool that holds more than this is not small, however little of it has been touched.
-const SURELY_NOT_SMALL: usize = 16 * MIB;
+static SMALL_HEAP: AtomicUsize = AtomicUsize::new(3 * MIB);
+/// A pool that holds this much more is not small, however little of it has been touched.
+const UNTOUCHED_MARGIN: usize = 13 * MIB;
+/// Below this, what the classes keep for later is a large part of the heap.
+const TIDY_BELOW: usize = 8 * MIB;
+
+fn small_heap() -> usize {
+    SMALL_HEAP.load(Relaxed)
+}
+
+pub fn set_small_heap(bytes: usize) {
+    SMALL_HEAP.store(bytes.min(REGION / 2), Relaxed);
+}
 /// New regions to try before concluding that the address space has no room for one.
 const REGION_ATTEMPTS: usize = 32;
 
@@ -85,6 +95,11 @@ impl Pool {
         self.held.load(Relaxed) * CHUNK
     }
 
+    /// Whether the pool is surely too small for huge pages.
+    pub fn is_small(&self) -> bool {
+        self.held_bytes() <= small_heap() + MIB
+    }
+
     /// The bytes in chunks that are empty and resident.
     pub fn spare_bytes(&self) -> usize {
         self.spare.load(Relaxed) * CHUNK
@@ -97,7 +112,7 @@ impl Pool {
 
     /// Whether the pool is small, and a new span would go where no block has been before.
     pub fn is_small_and_would_grow(&self, len: Slices) -> bool {
-        self.held_bytes() < SURELY_NOT_SMALL / 2
+        self.held_bytes() < TIDY_BELOW
             && self.with(|heap| {
                 heap.find_held(len, SLICE)
                     .is_none_or(|start| !heap.is_dirty(Run { start, len }))
@@ -227,11 +242,10 @@ impl Pool {
                 os::resident_bytes(region.start() + first * CHUNK, count * CHUNK)
             })
         };
-        let held = self.held_bytes();
-        held > SURELY_NOT_SMALL
-            || held > 2 * CHUNK
+        self.held_bytes() > small_heap() + UNTOUCHED_MARGIN
+            || !self.is_small()
                 && self.regions().take(1).flat_map(resident_in).sum::<usize>() + new.len.bytes()
-                    > SMALL_HEAP
+                    > small_heap()
     }
 
     fn note_growth(&self, grant: Grant, usage: Usage) {

@@ -258,7 +258,7 @@ fn bound_mappings(pool: &Pool, region: &'static Region) {
 
 /// Turns nearly full chunks on small pages into huge pages. Returns whether some are left for next time.
 pub fn mend() -> bool {
-    let mut left = if os::huge_pages_allowed() {
+    let mut left = if os::huge_pages_allowed() && !DENSE.is_small() {
         MENDS_PER_SWEEP
     } else {
         return false;

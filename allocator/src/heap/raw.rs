@@ -2,9 +2,9 @@
 //!
 //! Failure is null, and `errno` is left alone. Every alignment is a power of two.
 
-use super::block;
 use super::class::Class;
 use super::units::Address;
+use super::{block, resize};
 
 /// Allocates a block. A size of zero gives a block of its own too.
 #[inline(always)]
@@ -56,9 +56,9 @@ pub unsafe fn reallocate(block: *mut u8, new_size: usize, align: usize) -> *mut 
     unsafe {
         let (size, block, new_size) = (usable_size(block), Address::of(block), new_size.max(1));
         if Class::of(size, align).is_none_or(|class| class.size() == size) {
-            block::resize(block, size, align, new_size)
+            resize::resize(block, size, align, new_size)
         } else {
-            block::change_class(block, size, align, new_size)
+            resize::change_class(block, size, align, new_size)
         }
     }
 }
@@ -66,4 +66,9 @@ pub unsafe fn reallocate(block: *mut u8, new_size: usize, align: usize) -> *mut 
 /// Returns free memory to the system, and says whether there was any.
 pub fn release() -> bool {
     super::chores::release()
+}
+
+/// Keeps the heap on small pages, with nothing pre-zeroed, until about this much of it is resident.
+pub fn set_small_heap(bytes: usize) {
+    super::pool::set_small_heap(bytes);
 }

@@ -173,26 +173,41 @@ impl Span {
         os::fatal("heap corruption in the span", self.start());
     }
 
-    /// Marks the block at an offset as free, and returns how many were free before.
+    /// Frees the block at an offset, and as many from the start of `more` as share its word of the
+    /// bitmap: blocks are often freed in the order of their addresses. Returns how many that makes.
     ///
     /// # Safety
     ///
-    /// A block of this span, whose class this is, starts at the offset.
+    /// A block of this span, whose class this is, starts at the offset. The caller gives it up, and the
+    /// blocks in `more` too.
     #[inline(always)]
-    pub unsafe fn put(&self, class: Class, offset: usize) -> usize {
-        let block = class.block_at(offset);
+    pub unsafe fn put(&self, class: Class, block: Address, offset: usize, more: &[Slot]) -> usize {
+        let number = class.block_at(offset);
         // SAFETY: the bitmap has a bit for each block.
         let word = unsafe {
             &*Address(self.bitmap.get())
                 .pointer::<Cell<u64>>()
-                .add(block / 64)
+                .add(number / 64)
         };
-        let bit = 1 << (block % 64);
-        if word.get() & bit != 0 {
-            os::fatal("double free", self.start() + offset);
+        let before = number % 64 * class.size();
+        let first = Address(block.0 - before);
+        let len = (64 * class.size()).min(class.span_len().bytes() - (offset - before));
+        let (mut free, mut block, mut count) = (word.get(), block, 0);
+        while block - first < len {
+            let bit = 1 << (class.block_at(block - first) % 64);
+            if free & bit != 0 {
+                os::fatal("double free", block);
+            }
+            free |= bit;
+            count += 1;
+            let Some(next) = more.get(count - 1) else {
+                break;
+            };
+            block = Address(next.get());
         }
-        word.set(word.get() | bit);
-        self.free.replace(self.free.get().wrapping_add(1)).into()
+        word.set(free);
+        self.free.set(self.free.get().wrapping_add(count as u16));
+        count
     }
 
     pub fn large_len(&self) -> Slices {
