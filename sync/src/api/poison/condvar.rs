@@ -59,6 +59,17 @@ impl Condvar {
         guard.watch.poison.check((guard, result))
     }
 
+    /// As [`Self::wait_timeout`], in milliseconds. The flag is false if the wait timed out.
+    #[deprecated = "use `wait_timeout`, as with std"]
+    pub fn wait_timeout_ms<'a, T>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        ms: u32,
+    ) -> LockResult<(MutexGuard<'a, T>, bool)> {
+        let result = self.sleep(&mut guard, deadline_after(Duration::from_millis(ms.into())));
+        guard.watch.poison.check((guard, !result.timed_out()))
+    }
+
     /// As [`Self::wait_while`], for at most `timeout`. It has timed out if `condition` is still true.
     pub fn wait_timeout_while<'a, T, F>(
         &self,
