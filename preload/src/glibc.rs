@@ -1,4 +1,4 @@
-//! The two places where glibc would otherwise call `malloc` while the allocator cannot answer.
+//! The places where glibc would otherwise call `malloc` while the allocator cannot answer.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -7,11 +7,22 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 type Handler = Option<unsafe extern "C" fn()>;
 type Register = unsafe extern "C" fn(Handler, Handler, Handler, *mut c_void) -> c_int;
 
+// The recursive lock on the list of all streams.
+unsafe extern "C" {
+    fn _IO_list_lock();
+    fn _IO_list_unlock();
+    fn _IO_list_resetlock();
+}
+
 /// What `pthread_atfork` calls.
 ///
 /// The allocator's fork handlers hold all its locks, and those registered earlier run inside them,
 /// where allocating would deadlock. A program's libraries are initialised before this one, so their
 /// registrations are made to wait for the allocator's, which its first use brings about.
+///
+/// After the last handler, `fork` locks the list of streams. A thread in `fflush(NULL)` or `fclose`
+/// holds that while it waits for a stream, whose holder may be in `malloc`. So the list is locked just
+/// before the allocator is, which is the order that glibc keeps for its own.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __register_atfork(
     before: Handler,
@@ -24,7 +35,8 @@ unsafe extern "C" fn __register_atfork(
         static __dso_handle: u8;
     }
     // Our own registrations are made during that first use.
-    if library.addr() != (&raw const __dso_handle).addr() {
+    let ours = library.addr() == (&raw const __dso_handle).addr();
+    if !ours {
         // SAFETY: the block is new.
         unsafe { super::release(super::allocate(1, 1)) };
     }
@@ -36,12 +48,24 @@ unsafe extern "C" fn __register_atfork(
         let next = unsafe { libc::dlsym(libc::RTLD_NEXT, c"__register_atfork".as_ptr()) };
         NEXT.store(next, Relaxed);
     }
-    // SAFETY: it is null or glibc's function, whose signature and contract are this one's.
+    // SAFETY: it is null or glibc's function, whose signature and contract are this one's. The thread
+    // that locks the list is the one that unlocks it, and is alone in the child.
     unsafe {
-        match std::mem::transmute::<*mut c_void, Option<Register>>(NEXT.load(Relaxed)) {
-            Some(register) => register(before, in_parent, in_child, library),
-            None => libc::ENOMEM,
+        let next = std::mem::transmute::<*mut c_void, Option<Register>>(NEXT.load(Relaxed));
+        let Some(register) = next else {
+            return libc::ENOMEM;
+        };
+        let status = register(before, in_parent, in_child, library);
+        // Of ours only the allocator acts before a fork. Such handlers run newest first.
+        if status != 0 || !ours || before.is_none() {
+            return status;
         }
+        register(
+            Some(_IO_list_lock),
+            Some(_IO_list_unlock),
+            Some(_IO_list_resetlock),
+            library,
+        )
     }
 }
 

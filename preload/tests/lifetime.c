@@ -90,6 +90,41 @@ static void children_carry_on(void) {
     }
 }
 
+static void *allocate_holding_stdout(void *barrier) {
+    flockfile(stdout);
+    pthread_barrier_wait(barrier);
+    usleep(400000);
+    churn();
+    funlockfile(stdout);
+    return NULL;
+}
+
+static void *flush_every_stream(void *unused) {
+    CHECK(fflush(NULL) == 0);
+    return unused;
+}
+
+/* fork waits for the list of streams, whose holder waits for a stream, whose holder allocates, as
+ * getline does. The sleeps bring that order about, and any other order passes too. */
+static void fork_waits_for_streams(void) {
+    pthread_barrier_t barrier;
+    pthread_t holder, flusher;
+    CHECK(pthread_barrier_init(&barrier, NULL, 2) == 0);
+    CHECK(pthread_create(&holder, NULL, allocate_holding_stdout, &barrier) == 0);
+    pthread_barrier_wait(&barrier);
+    CHECK(pthread_create(&flusher, NULL, flush_every_stream, NULL) == 0);
+    usleep(200000);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child != 0) CHECK(pthread_join(holder, NULL) == 0 && pthread_join(flusher, NULL) == 0);
+    /* Neither side may be left with the list locked. */
+    CHECK(pthread_create(&flusher, NULL, flush_every_stream, NULL) == 0);
+    CHECK(pthread_join(flusher, NULL) == 0);
+    if (child == 0) _exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 /* The C library takes a lock of its own to register each, and allocates after the first few. */
 static void many_handlers_are_registered(void) {
     for (int i = 0; i < 100; i++) {
@@ -99,6 +134,7 @@ static void many_handlers_are_registered(void) {
 
 int main(int argc, char **argv) {
     CHECK(argc > 1 && touch() == 1);
+    fork_waits_for_streams();
     many_handlers_are_registered();
     pthread_t threads[2];
     for (int i = 0; i < 2; i++) CHECK(pthread_create(&threads[i], NULL, churn_until_stopped, NULL) == 0);
