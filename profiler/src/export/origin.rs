@@ -37,7 +37,7 @@ const OUR_DIRECTORIES: [&str; 6] = [
 ];
 const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free free_sized free_aligned_sized \
                            posix_memalign aligned_alloc memalign valloc pvalloc malloc_trim";
-const RUST_ALLOCATOR: [&str; 4] = [
+pub(super) const RUST_ALLOCATOR: [&str; 4] = [
     "__rust_alloc",
     "__rust_alloc_zeroed",
     "__rust_realloc",

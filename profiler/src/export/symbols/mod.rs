@@ -15,7 +15,7 @@ pub(super) use elf::resolve;
 #[cfg(not(native))]
 pub(super) use portable::resolve;
 
-use super::origin::Origin;
+use super::origin::{Origin, RUST_ALLOCATOR};
 
 /// The cache of names starts again at this size. Only CPU profiles get near it.
 const MOST_CACHED_ADDRESSES: usize = 200_000;
@@ -94,6 +94,8 @@ impl LineMaker {
             .or_insert_with_key(|(system_name, file)| {
                 let demangled = demangle(system_name);
                 let origin = match (&demangled, file) {
+                    // `#[global_allocator]` puts these in the user's own file.
+                    (None, _) if RUST_ALLOCATOR.contains(&system_name.as_str()) => Origin::Ours,
                     (None, Some(file)) if inlined => {
                         Origin::of_file(file, self.checkout.as_deref())
                     }
