@@ -94,9 +94,10 @@ fn racing_threads_share_one_entry_for_a_key_and_lose_no_other() {
 fn a_reader_sees_an_entry_whole_or_not_at_all() {
     model(|| {
         let table = Arc::new(Table::new());
-        let writer = spawn(&table, |table| count(table, 7));
-        assert!(contents(&table).iter().all(|(key, _)| key == &[7]));
-        writer.join().unwrap();
+        // With the roles the other way round, loom never runs the writer first.
+        let reader = spawn(&table, contents);
+        count(&table, 7);
+        assert!(reader.join().unwrap().iter().all(|(key, _)| key == &[7]));
     });
 }
 
