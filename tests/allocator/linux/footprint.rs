@@ -46,7 +46,11 @@ fn small_program() {
 }
 
 fn a_small_program_stays_small_and_single_threaded() {
-    for shape in ["every size in turn", "mixed sizes at once"] {
+    // Spans of many lengths leave gaps between them, which a heap of one shape does not have.
+    for (shape, allowance) in [
+        ("mixed sizes at once", MIB),
+        ("every size in turn", 2 * MIB),
+    ] {
         let least = |extra: &[_]| {
             let environment = [&[("SHAPE", shape)], extra].concat();
             // Pages of code come and go with the file cache and the load address.
@@ -55,7 +59,10 @@ fn a_small_program_stays_small_and_single_threaded() {
                 .min()
                 .unwrap()
         };
-        assert_at_most(least(&[]), least(&[("ALLOCATOR_TEST_BASELINE", "1")]) + MIB);
+        assert_at_most(
+            least(&[]),
+            least(&[("ALLOCATOR_TEST_BASELINE", "1")]) + allowance,
+        );
     }
 }
 

@@ -56,6 +56,8 @@ enum When {
     Always,
     /// It asks the kernel about the process, which under an emulator is the emulator.
     Native,
+    /// As `Native`, and it needs glibc.
+    Glibc,
     /// It is a part of another case.
     Never,
     /// It takes minutes: run it with `--ignored`.
@@ -126,7 +128,12 @@ pub fn main() {
     let trials = cases
         .filter(|case| case.1 != When::Never)
         .map(|&(name, when, _)| {
-            let ignored = when == When::OnRequest || when == When::Native && runner().is_some();
+            let ignored = match when {
+                When::Always => false,
+                When::Native => runner().is_some(),
+                When::Glibc => runner().is_some() || !cfg!(target_env = "gnu"),
+                When::Never | When::OnRequest => true,
+            };
             let run = move || {
                 let printed = passing_child(name, &[]);
                 if when == When::OnRequest {

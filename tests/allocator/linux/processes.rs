@@ -14,7 +14,7 @@ super::cases![
     Native the_background_thread_is_not_pinned_with_its_starter,
     Always fork_handlers_may_allocate,
     Always a_blocked_signal_always_reaches_its_waiter,
-    Native the_background_thread_does_not_keep_the_process_alive,
+    Glibc the_background_thread_does_not_keep_the_process_alive,
 ];
 
 /// Runs `work` in a forked child, and waits for it to succeed.
@@ -145,6 +145,7 @@ fn a_blocked_signal_always_reaches_its_waiter() {
     }
 }
 
+/// With musl 1.2.3 the other threads of a child hang as they exit, once the one that forked has ended.
 fn the_background_thread_does_not_keep_the_process_alive() {
     // The child of a fork has only the thread that forked, and ends when that and any others have.
     let forker = thread::spawn(|| {

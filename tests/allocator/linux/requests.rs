@@ -127,6 +127,8 @@ fn free_twice() {
     let setting = |name| std::env::var(name).unwrap().parse::<usize>().unwrap();
     let (size, between) = (setting("SIZE"), setting("BETWEEN"));
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed()) };
+    // A thread gets its cache after its first few calls.
+    (0..10).for_each(|_| drop(Block::new(8)));
     let (_neighbour, block) = (Block::new(size), Block::new(size));
     let mut others: Vec<_> = (0..between).map(|_| Block::new(size)).collect();
     let (start, layout) = (block.start, block.layout);
