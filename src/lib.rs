@@ -1,4 +1,30 @@
-//! A huge-page allocator and locks that profile their own contention.
+//! A huge-page allocator, and locks that profile their own contention.
+//!
+//! ```
+//! #[global_allocator]
+//! static ALLOC: spanlock::Allocator = spanlock::Allocator::new();
+//!
+//! fn main() {
+//!     let names = spanlock::Mutex::new(Vec::new());
+//!     names.lock().push("recorded if anybody has to wait");
+//!     println!("{}", spanlock::stats());
+//! }
+//! ```
+//!
+//! Nothing needs setting up, and profiling is on from the start.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Allocate faster, and give memory back | [`Allocator`], [`stats()`], [`release()`] |
+//! | Allocate many objects and free them together | [`Arena`] |
+//! | Replace parking_lot's locks | [`Mutex`], [`RwLock`], [`Condvar`], [`ReentrantMutex`] |
+//! | Replace std's locks | [`poison`] |
+//! | Replace tokio's locks | `tokio`, with the feature of that name |
+//! | See who made whom wait, and where memory went | `profile` and `live_locks`, with the default feature `profile` |
+//! | Serve all that over HTTP | `serve` with the feature `http`, or `axum_router` with `axum` |
+//! | Change a default | [`settings`] |
+//!
+//! The manual is in the repository's `docs` directory.
 
 mod locks;
 mod memory;
@@ -14,3 +40,7 @@ pub use locks::*;
 pub use memory::*;
 #[cfg(feature = "profile")]
 pub use service::*;
+
+#[cfg(all(doctest, feature = "profile"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
