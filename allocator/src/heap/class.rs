@@ -2,15 +2,18 @@
 
 use super::units::{KIB, SLICE, Slices};
 
-pub const CLASSES: usize = 56;
+pub const CLASSES: usize = 55;
 pub const MAX_SMALL: usize = 128 * KIB;
 /// The most slices in a span.
 const MAX_SPAN: usize = 8;
 /// Sizes up to this find their class in the fine table, which stays in the processor's cache.
 const MAX_TABLED: usize = KIB;
 
-/// A block size: steps of 8 to 64 B, of 16 to 128 B, then four to each doubling. From 4 KiB to
+/// A block size: steps of 8 to 48 B, of 16 to 128 B, then four to each doubling. From 4 KiB to
 /// 8 KiB there are eight, because a page with a header is a common request.
+///
+/// There must be no class of 56. A panic allocates its exception as 56 bytes aligned to 8, and LLVM's
+/// unwinder, which musl targets use, crashes on x86-64 unless it is aligned to 16.
 ///
 /// A size that is a multiple of a power of two gets a class that is a multiple of it too. Spans start
 /// on slices, so rounding a request up to its alignment aligns the block.
@@ -32,8 +35,8 @@ const SHAPES: [Shape; CLASSES] = {
     while index < CLASSES {
         let size = shapes[index - 1].size as usize;
         let step = match size {
-            ..64 => 8,
-            64..128 => 16,
+            ..48 => 8,
+            48..128 => 16,
             4096..8192 => 512,
             _ => (1 << size.ilog2()) / 4,
         };

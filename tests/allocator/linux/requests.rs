@@ -15,6 +15,7 @@ super::cases![
     Always growth_in_small_steps_seldom_moves,
     Native a_shrunk_block_gives_its_tail_back,
     Always reused_memory_is_zeroed_on_request,
+    Always a_panic_unwinds_wherever_its_exception_is_allocated,
     Never free_twice,
     Always a_double_free_ends_the_process_with_one_line,
 ];
@@ -120,6 +121,19 @@ fn reused_memory_is_zeroed_on_request() {
             Block::zeroed(size, 8).touched();
             neighbour.check();
         }
+    }
+}
+
+fn a_panic_unwinds_wherever_its_exception_is_allocated() {
+    let mut neighbours = Vec::new();
+    for _ in 0..20 {
+        neighbours.push(Block::new(56));
+        assert!(
+            neighbours
+                .iter()
+                .all(|block| block.start.addr().is_multiple_of(16))
+        );
+        assert!(std::panic::catch_unwind(|| std::panic::resume_unwind(Box::new(()))).is_err());
     }
 }
 
