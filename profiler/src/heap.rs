@@ -25,12 +25,17 @@ static ALLOCATOR_IN_USE: AtomicBool = AtomicBool::new(false);
 
 /// How many bytes this thread may allocate before its next sample, at most `isize::MAX`.
 ///
-/// The block to sample is the first that is larger than what is left. Draw again after it.
+/// The block to sample is the first that is larger than what is left. Draw again before recording it.
 pub fn next_interval() -> usize {
-    match settings::heap_sample_interval() {
-        0 => RECHECK_DISTANCE,
-        interval => sampling::distance(interval, thread::with(thread::Thread::random)),
-    }
+    thread::with(|thread| {
+        let (interval, distance) = match settings::heap_sample_interval() {
+            0 => (RECHECK_DISTANCE, RECHECK_DISTANCE),
+            interval => (interval, sampling::distance(interval, thread.random())),
+        };
+        let [_, ran_out] = thread.intervals.get();
+        thread.intervals.set([ran_out, interval]);
+        distance
+    })
 }
 
 /// Whether [`allocated`] would record a block now.
@@ -49,6 +54,11 @@ pub fn allocated(address: usize, size: usize) -> bool {
     }
     let site = unwind::intern_stack(&TABLE)
         .and_then(|stack| TABLE.intern(&[stack.word(), sampling::size_label(size)], LOST.len()));
+    // A countdown from before the interval was raised stands for no more than the old interval.
+    let interval = match thread::with(|thread| thread.intervals.get()) {
+        [0, _] => interval,
+        [ran_out, _] => ran_out.min(interval),
+    };
     let BlockWeight { objects, bytes } = sampling::weigh_block(size, interval);
     let kept = BLOCKS.insert(
         address as u64,
@@ -122,4 +132,26 @@ pub(crate) fn sites() -> impl Iterator<Item = Site> {
             values: [whole(objects), bytes, whole(live_objects), live_bytes],
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn raising_the_interval_does_not_inflate_the_sample_that_was_due() {
+        let weight_of_next_sample = || {
+            let in_use = || sites().map(|site| site.values[3]).sum::<u64>();
+            next_interval();
+            assert!(allocated(0x1000, 8));
+            let weight = in_use();
+            freed(0x1000);
+            weight
+        };
+        settings::set_heap_sample_interval(4096);
+        next_interval();
+        settings::set_heap_sample_interval(1 << 30);
+        assert_eq!(weight_of_next_sample() >> 12, 1);
+        assert_eq!(weight_of_next_sample() >> 30, 1);
+    }
 }

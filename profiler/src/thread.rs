@@ -8,6 +8,8 @@ use crate::tables::mix;
 pub(crate) struct Thread {
     random: Cell<u64>,
     unrecorded: Cell<bool>,
+    /// The heap intervals behind the countdown that last ran out and the one now running. Zero for none.
+    pub(crate) intervals: Cell<[usize; 2]>,
     #[cfg(native)]
     pub(crate) stack: crate::unwind::OwnStack,
 }
@@ -48,7 +50,7 @@ pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
 #[inline]
 pub(crate) fn with<T>(work: impl FnOnce(&Thread) -> T) -> T {
     thread_local! {
-        // SAFETY: every field is an integer or a bool in a `Cell`, and so may be zero.
+        // SAFETY: every field is integers or a bool in a `Cell`, and so may be zero.
         static THREAD: Thread = const { unsafe { std::mem::zeroed() } };
     }
     THREAD.with(work)
