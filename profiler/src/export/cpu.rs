@@ -19,8 +19,8 @@ use crate::unwind::{self, Registers};
 
 /// A scraper keeps one collection going nearly all the time, and must not lock people out.
 static COLLECTIONS: [Gate<Collection>; 4] = [const { Gate::new() }; 4];
-/// How many collections need the timer.
-static TIMER_USERS: ProcessLock<usize> = ProcessLock::new();
+/// How many collections need the timer, and the timer if any does.
+static TIMER: ProcessLock<(usize, Option<ticks::Source>)> = ProcessLock::new();
 
 /// How soon a cancellation is noticed.
 const POLL: Duration = Duration::from_millis(50);
@@ -104,9 +104,9 @@ struct Timer(());
 
 impl Timer {
     fn start() -> io::Result<Timer> {
-        let mut users = TIMER_USERS.lock();
+        let (users, source) = &mut *TIMER.lock();
         if *users == 0 {
-            ticks::start(on_tick, CPU_PERIOD)?;
+            *source = Some(ticks::start(on_tick, CPU_PERIOD)?);
         }
         *users += 1;
         Ok(Timer(()))
@@ -115,10 +115,10 @@ impl Timer {
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        let mut users = TIMER_USERS.lock();
+        let (users, source) = &mut *TIMER.lock();
         *users = users.saturating_sub(1);
-        if *users == 0 {
-            ticks::stop();
+        if let Some(source) = source.take_if(|_| *users == 0) {
+            ticks::stop(source);
         }
     }
 }
@@ -150,5 +150,49 @@ pub(crate) unsafe fn forget_cpu_collections() {
     for gate in &COLLECTIONS {
         // SAFETY: no other thread exists, and this one is not in the handler, which does not fork.
         unsafe { gate.reset() };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+    use crate::export::folded;
+
+    #[test]
+    fn ticks_go_to_the_busy_thread_and_end_with_the_collection() {
+        static DONE: AtomicBool = AtomicBool::new(false);
+        #[inline(never)]
+        fn spin() {
+            while !DONE.load(Relaxed) {
+                std::hint::spin_loop();
+            }
+        }
+        let busy = thread::spawn(spin);
+        let found = (0..300).any(|_| {
+            let profile = cpu(Duration::from_millis(200), &|| false).unwrap();
+            folded(&profile).iter().any(|line| line.contains("::spin"))
+        });
+        DONE.store(true, Relaxed);
+        busy.join().unwrap();
+        assert!(found);
+        let timers = std::fs::read_to_string("/proc/self/timers").unwrap_or_default();
+        assert_eq!(timers, "");
+    }
+
+    #[test]
+    fn a_program_started_by_exec_during_a_collection_survives() {
+        if !ticks::posix_timers_signal_the_running_thread() {
+            return;
+        }
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done"]);
+        // SAFETY: the timer's lock is new in a forked child, and libc's allocator works there.
+        unsafe { shell.pre_exec(|| Timer::start().map(std::mem::forget)) };
+        let status = shell.status().unwrap();
+        assert!(status.success(), "{status}");
     }
 }
