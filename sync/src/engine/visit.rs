@@ -8,6 +8,9 @@
 //!
 //! The first lets a running thread take and release the lock at full speed while one woken waiter
 //! is on its way, instead of waking another at each release.
+//!
+//! Once a release has freed the lock, only a queued waiter keeps its memory alive: the next holder
+//! may drop it. So a visit that ends with no queue does not touch the word on its way out.
 
 use super::account::{Charge, Hold};
 use super::queue::{Node, NodeRef, Queue, Rings};
@@ -63,7 +66,12 @@ impl<'a> Visit<'a> {
             }
             _ => recorder::now(),
         };
-        let now = queue.account.advance(now, word.pace());
+        let pace = word.pace();
+        let now = queue.account.advance(now, pace);
+        if pace != 0 && queue.head().is_none() {
+            // A barger wrote it after the last waiter had left.
+            word.set_pace(0);
+        }
         if shelf.has_tabs() && !word.state().is_attended() {
             // Left by an earlier lock at this address, which was dropped while held.
             shelf.lose_tab(word.address());
@@ -140,6 +148,9 @@ impl<'a> Visit<'a> {
             self.queue.account.leave();
         }
         self.queue.remove(&node);
+        if self.queue.head().is_none() {
+            self.word.set_pace(0);
+        }
     }
 
     pub(super) fn fall_asleep(&mut self, node: NodeRef) {
@@ -268,23 +279,22 @@ impl<'a> Visit<'a> {
         self.queue.drainer.filter(|drainer| drainer.is_asleep())
     }
 
-    /// Restores the rules at the top of the file, and sets the pace.
+    /// Restores the rules at the top of the file, and sets the pace of a queue.
     fn restore(&mut self) {
-        let pace = if self.queue.head().is_none() {
+        if self.queue.head().is_none() {
             let owed = self.queue.account.wind_up();
             self.shelf.add_to_tab(self.word.address(), owed);
-            0
-        } else {
-            let mut state = self.word.state();
-            while let Err(actual) = self.arrange(state) {
-                state = actual;
-            }
-            if !self.rings.is_empty() {
-                // The system call to come is not to be mistaken for a run of short holds.
-                self.queue.account.skip_none();
-            }
-            self.queue.account.pace()
-        };
+            return;
+        }
+        let mut state = self.word.state();
+        while let Err(actual) = self.arrange(state) {
+            state = actual;
+        }
+        if !self.rings.is_empty() {
+            // The system call to come is not to be mistaken for a run of short holds.
+            self.queue.account.skip_none();
+        }
+        let pace = self.queue.account.pace();
         if self.word.pace() != pace {
             self.word.set_pace(pace);
         }
@@ -339,5 +349,24 @@ impl<'a> Visit<'a> {
                 self.queue.wake(reader, &mut self.rings);
             }
         }
+    }
+}
+
+#[cfg(all(test, not(spanlock_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unlock_with_no_queue_leaves_the_word_alone_once_it_is_free() {
+        let word = Word::new(0);
+        assert!(word.enter(Mode::Exclusive));
+        word.set_pace(7);
+        let mut visit = Visit::begin_release(&word);
+        visit.release(Mode::Exclusive, None, Fairness::Eventual);
+        let stale_pace = word.pace();
+        // Another thread locks, unlocks and frees the lock, and its memory is used again.
+        word.set_pace(0xabcd);
+        let _ = visit.end();
+        assert_eq!((stale_pace, word.pace()), (0, 0xabcd));
     }
 }
