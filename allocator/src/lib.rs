@@ -52,5 +52,6 @@ mod stats;
 
 pub use arena::{AllocErr, AllocOrInitError, Arena};
 pub use global::{Allocator, release};
+#[allow(unused_imports, reason = "the portable heap exports nothing")]
 pub use heap::exports::*;
 pub use stats::{Stats, stats};

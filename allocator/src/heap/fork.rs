@@ -53,6 +53,7 @@ unsafe extern "C" fn in_parent() {
 unsafe extern "C" fn in_child() {
     // SAFETY: libc has called `before`.
     unsafe { after(true) };
+    POOLS.iter().for_each(|pool| pool.forget_unfinished());
     background::forget_thread();
     registry::orphan_all_but(thread::local().cache());
     // The survivor's next allocation or free then reopens its cache, and that calls for chores.

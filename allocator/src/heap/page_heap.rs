@@ -6,6 +6,9 @@ use super::list::List;
 use super::region::{Chunk, Region};
 use super::units::{Address, CHUNK, REGION, Run, SLICE, SLICES_PER_CHUNK, Slices, Ticks};
 
+/// For each this many chunks held, one more may be made ready at the same time.
+const HELD_PER_GROWER: usize = 32;
+
 /// A run that has been marked as used.
 #[derive(Clone, Copy)]
 pub struct Grant {
@@ -30,6 +33,8 @@ pub struct PageHeap {
     pub held: usize,
     /// Chunks that are empty and resident.
     pub spare: usize,
+    /// Grants whose fresh chunks are being made ready.
+    pub unfinished: usize,
     pub now: Ticks,
 }
 
@@ -50,6 +55,7 @@ impl PageHeap {
         first: None,
         held: 0,
         spare: 0,
+        unfinished: 0,
         now: Ticks(0),
     };
 
@@ -161,7 +167,7 @@ impl PageHeap {
         for (chunk, mask) in chunks_of(run) {
             grant.dirty |= chunk.dirty.get() & mask != 0;
             grant.opened_chunk |= chunk.used.get() == 0;
-            if chunk.used.get() | chunk.resident.get() == 0 {
+            if chunk.is_fresh() {
                 grant.fresh |= 1 << chunk.index();
                 self.hold(chunk, u64::MAX);
             } else {
@@ -169,13 +175,23 @@ impl PageHeap {
                 self.hold(chunk, mask);
             }
         }
+        self.unfinished += usize::from(grant.fresh != 0);
         grant
+    }
+
+    /// Whether a short run should wait for the chunks that are being made ready, and not begin on one
+    /// more. Otherwise a crowd of threads that run out together takes a chunk each.
+    pub fn should_wait(&self, run: Run) -> bool {
+        self.unfinished > self.held / HELD_PER_GROWER
+            && run.len.0 <= SLICES_PER_CHUNK / 2
+            && chunks_of(run).any(|(chunk, _)| chunk.is_fresh())
     }
 
     /// Records that a grant's fresh chunks are mapped and advised, and lets go of what it does not need.
     pub fn finish(&mut self, grant: Grant, huge: bool, populated: bool) {
         let region = region_of(grant.run);
         region.mapped.set(region.mapped.get() | grant.fresh);
+        self.unfinished = self.unfinished.saturating_sub(1);
         for (chunk, mask) in chunks_of(grant.run) {
             if grant.fresh >> chunk.index() & 1 != 0 {
                 chunk.huge.set(huge);
@@ -191,6 +207,7 @@ impl PageHeap {
     pub fn cancel(&mut self, grant: Grant, mapped: u128) {
         let region = region_of(grant.run);
         region.mapped.set(region.mapped.get() | mapped);
+        self.unfinished = self.unfinished.saturating_sub(1);
         for (chunk, mask) in chunks_of(grant.run) {
             let fresh = grant.fresh >> chunk.index() & 1 != 0;
             self.let_go(chunk, if fresh { u64::MAX } else { mask });
@@ -284,6 +301,21 @@ mod tests {
         let grant = heap.reserve(Run { start, len });
         heap.finish(grant, true, false);
         grant.run
+    }
+
+    #[test]
+    fn short_runs_wait_for_a_chunk_that_is_being_made_ready() {
+        let mut heap = heap();
+        let next = |heap: &PageHeap, len| Run {
+            start: heap.find_empty(len, CHUNK).unwrap(),
+            len,
+        };
+        assert!(!heap.should_wait(next(&heap, Slices(1))));
+        let grant = heap.reserve(next(&heap, Slices(1)));
+        assert!(heap.should_wait(next(&heap, Slices(1))));
+        assert!(!heap.should_wait(next(&heap, Slices(64))));
+        heap.finish(grant, true, true);
+        assert!(!heap.should_wait(next(&heap, Slices(1))));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Pools: runs for the asking, with the mapping, advice and pre-zeroing that stand behind them.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use super::doorbell::Reasons;
 use super::locks::{self, ForkLock, InnerLock};
@@ -25,6 +26,10 @@ fn small_heap() -> usize {
 pub fn set_small_heap(bytes: usize) {
     SMALL_HEAP.store(bytes.min(REGION / 2), Relaxed);
 }
+/// About the time that a huge page takes to clear. After that many naps a thread stops waiting for
+/// another's chunk.
+const NAP: Duration = Duration::from_micros(50);
+const MAX_NAPS: usize = 2000;
 /// New regions to try before concluding that the address space has no room for one.
 const REGION_ATTEMPTS: usize = 32;
 
@@ -183,7 +188,7 @@ impl Pool {
 
     fn place(&self, find: impl Fn(&PageHeap) -> Option<Run>, usage: Usage) -> Option<Grant> {
         for _ in 0..2 * REGION_ATTEMPTS {
-            let Some(grant) = self.with(|heap| find(heap).map(|run| heap.reserve(run))) else {
+            let Some(grant) = self.reserve(&find) else {
                 let region = Region::create(self.id)?;
                 self.with(|heap| heap.add_region(region));
                 continue;
@@ -195,6 +200,26 @@ impl Pool {
             }
         }
         None
+    }
+
+    fn reserve(&self, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
+        let mut naps = 0;
+        loop {
+            let grant = self.with(|heap| {
+                let run = find(heap)?;
+                Some((naps == MAX_NAPS || !heap.should_wait(run)).then(|| heap.reserve(run)))
+            })?;
+            if grant.is_some() {
+                return grant;
+            }
+            os::nap(NAP);
+            naps += 1;
+        }
+    }
+
+    /// In the child of a fork, where nobody will finish what other threads had begun.
+    pub fn forget_unfinished(&self) {
+        self.with(|heap| heap.unfinished = 0);
     }
 
     /// Puts memory behind a grant's fresh chunks, or cancels it.

@@ -67,6 +67,11 @@ impl Chunk {
         unsafe { Region::containing(Address::of(self)) }
     }
 
+    /// Whether it is neither in use nor resident.
+    pub fn is_fresh(&self) -> bool {
+        self.used.get() | self.resident.get() == 0
+    }
+
     pub fn index(&self) -> usize {
         (Address::of(self) - Address::of(&self.region().chunks)) / size_of::<Self>()
     }

@@ -34,6 +34,10 @@ pub fn futex_wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
     });
 }
 
+pub fn nap(duration: Duration) {
+    futex_wait(&AtomicU32::new(0), 0, Some(duration));
+}
+
 pub fn futex_wake(word: &AtomicU32) {
     let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
     // SAFETY: the word outlives the call.
