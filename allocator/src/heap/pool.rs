@@ -13,7 +13,7 @@ use super::{background, bits, purge};
 
 /// The dense pool stays on small pages until this much of it is resident, so that a small program stays
 /// small and never waits for the kernel to find a huge page.
-static SMALL_HEAP: AtomicUsize = AtomicUsize::new(3 * MIB);
+static SMALL_HEAP: AtomicUsize = AtomicUsize::new(2 * CHUNK - CHUNK / 8);
 /// A pool that holds this much more is not small, however little of it has been touched.
 const UNTOUCHED_MARGIN: usize = 13 * MIB;
 /// Below this, what the classes keep for later is a large part of the heap.

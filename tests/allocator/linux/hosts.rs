@@ -189,7 +189,11 @@ fn a_release_spares_live_neighbours_at_any_page_size() {
 
 fn a_short_command_never_asks_for_a_huge_page() {
     sandbox::forbid_advice(libc::MADV_HUGEPAGE);
-    (0..50).for_each(|seed| mixed_heap(MIB, 15, seed).iter().for_each(Block::check));
+    (0..50).for_each(|seed| {
+        mixed_heap(800 * KIB, 15, seed)
+            .iter()
+            .for_each(Block::check)
+    });
     assert_eq!(kernel::on_huge_pages(), 0);
 }
 
