@@ -129,7 +129,8 @@ extern "C" fn main(_: *mut c_void) -> *mut c_void {
 
 /// How much to keep pre-zeroed: enough to ride out a slow huge page, and little beside the heap.
 fn lead() -> usize {
-    if DENSE.is_small() {
+    // Many threads' caches can make the heap large while little of it is in spans.
+    if DENSE.is_small() || DENSE.held_bytes() < chores::LARGE_HEAP {
         return 0;
     }
     (DENSE.held_bytes() / 16).clamp(CHUNK, MAX_LEAD)

@@ -25,7 +25,7 @@ const SHORTEST_TICK: Duration = Duration::from_millis(5);
 /// So that a long delay that is shortened again takes effect.
 const LONGEST_NAP: Duration = Duration::from_secs(10);
 /// A heap below this is not worth a thread, nor interrupting other threads for their caches.
-const LARGE_HEAP: usize = 16 * MIB;
+pub const LARGE_HEAP: usize = 16 * MIB;
 
 struct Schedule {
     now: Ticks,

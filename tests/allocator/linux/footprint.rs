@@ -22,6 +22,15 @@ super::cases![
     Native stats_add_up_to_what_the_kernel_reports,
 ];
 
+/// Resident memory. An unoptimized build's code is several MiB by itself, and is left out.
+fn footprint() -> usize {
+    if cfg!(debug_assertions) {
+        kernel::anonymous()
+    } else {
+        kernel::resident()
+    }
+}
+
 fn small_program() {
     let _heap = if std::env::var("SHAPE").unwrap() == "every size in turn" {
         let sizes = (7..=17).flat_map(|bits| (4..8).map(move |quarters| (quarters << bits) / 8));
@@ -34,15 +43,7 @@ fn small_program() {
     // This does nothing, and fails with more than one thread. A sandbox may forbid it outright.
     let refused = unsafe { libc::unshare(libc::CLONE_THREAD) } != 0;
     assert!(!refused || std::io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL));
-    // Unoptimized, the unwinder's code alone is most of a MiB.
-    print!(
-        "{}",
-        if cfg!(debug_assertions) {
-            kernel::anonymous()
-        } else {
-            kernel::resident()
-        }
-    );
+    print!("{}", footprint());
 }
 
 fn a_small_program_stays_small_and_single_threaded() {
@@ -83,10 +84,11 @@ fn many_light_threads_share_their_spans() {
                 .unwrap();
         }
         barrier.wait();
-        let resident = kernel::resident();
+        let resident = footprint();
         barrier.wait();
         resident
     });
+    println!("{} KiB", resident / KIB);
     assert_at_most(resident, 32 * MIB);
 }
 
