@@ -57,6 +57,15 @@ mod unwind;
 #[cfg(feature = "profile")]
 pub use shim::resident_bytes;
 
+/// Whether this thread is in a `dl_iterate_phdr` callback. Starting a thread there deadlocks with
+/// another thread's `dlopen` or `dlclose`. False where stacks cannot be taken.
+pub fn inside_library_walk() -> bool {
+    cfg_select! {
+        all(native, feature = "profile") => unwind::inside_library_walk(),
+        _ => false,
+    }
+}
+
 /// Whether the dynamic loader is among the nearest callers from outside this library. It may then
 /// hold locks that starting a thread needs. False where stacks cannot be taken.
 #[cfg(feature = "preload")]

@@ -65,13 +65,13 @@ fn start_or_stand_in(reasons: Reasons) {
     chores::do_inline();
 }
 
-/// As `malloc`, we may be called by the loader, holding locks that `pthread_create` takes.
+/// We may be called by the loader or from its callbacks, under locks that `pthread_create` can wait for.
 fn may_create_thread() -> bool {
     #[cfg(feature = "preload")]
     if spanlock_profiler::called_by_loader() {
         return false;
     }
-    true
+    !spanlock_profiler::inside_library_walk()
 }
 
 /// In the child of a fork, which has no such thread.

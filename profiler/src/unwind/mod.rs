@@ -63,6 +63,21 @@ pub(crate) fn called_by_loader() -> bool {
         .any(|&pc| loader.code_around(pc).is_some())
 }
 
+/// Whether this thread is inside a callback of glibc's `dl_iterate_phdr`.
+#[inline(never)]
+pub(crate) fn inside_library_walk() -> bool {
+    /// More than the function's code. A caller just past its end only gives a needless yes.
+    const LENGTH: u64 = 1024;
+    if !cfg!(target_env = "gnu") {
+        return false;
+    }
+    let start = (libc::dl_iterate_phdr as *const ()).addr() as u64;
+    let mut frames = [0; MAX_DEPTH];
+    let registers = Registers::here();
+    let stack = walk(registers, StackReader::unknown(registers.sp), &mut frames);
+    stack.iter().any(|pc| (start..start + LENGTH).contains(pc))
+}
+
 /// Fills `frames` with the address in `registers`, and then an address inside each enclosing call.
 fn walk(
     mut registers: Registers,
