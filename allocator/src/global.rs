@@ -2,6 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 
+use crate::corruption::Corruption;
 use crate::heap;
 
 /// A global allocator that keeps the heap on pre-zeroed huge pages and gives idle memory back.
@@ -61,4 +62,9 @@ unsafe impl GlobalAlloc for Allocator {
 /// that follow are slower. Call it when a phase of work ends, not in a loop.
 pub fn release() {
     heap::release();
+}
+
+/// Checks the heap's invariants, for tests. Other threads may allocate meanwhile.
+pub fn check_heap() -> Result<(), Corruption> {
+    heap::check()
 }

@@ -38,6 +38,7 @@
 #![cfg(not(spanlock_loom))]
 
 mod arena;
+mod corruption;
 mod global;
 #[cfg_attr(
     not(all(
@@ -51,7 +52,8 @@ mod heap;
 mod stats;
 
 pub use arena::{AllocErr, AllocOrInitError, Arena};
-pub use global::{Allocator, release};
+pub use corruption::Corruption;
+pub use global::{Allocator, check_heap, release};
 #[allow(unused_imports, reason = "the portable heap exports nothing")]
 pub use heap::exports::*;
 pub use stats::{Stats, stats};

@@ -44,3 +44,7 @@ pub(crate) fn release() -> bool {
 pub(crate) fn census() -> Stats {
     Stats::default()
 }
+
+pub(crate) fn check() -> Result<(), crate::corruption::Corruption> {
+    Ok(())
+}

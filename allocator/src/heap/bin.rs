@@ -172,6 +172,18 @@ impl BinId {
         give_to_pool(spans, self.class);
     }
 
+    pub fn check(self) -> Result<(), crate::Corruption> {
+        let bin = self.bin().lock(&locks::BIN);
+        let spans = bin.partial.iter().chain(bin.empty.iter());
+        if spans.map(Span::free_blocks).sum::<usize>() == bin.free_blocks {
+            return Ok(());
+        }
+        Err(crate::Corruption {
+            what: "a bin miscounts its free blocks",
+            address: Address::of(self.bin()).0,
+        })
+    }
+
     /// The bytes of the blocks that are out of the bin: live, or in a magazine.
     pub fn bytes_out(self) -> usize {
         let bin = self.bin().lock(&locks::BIN);

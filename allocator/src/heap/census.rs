@@ -57,3 +57,7 @@ fn count_chunk(pool: &Pool, chunk: &Chunk, stats: &mut Stats) {
         }
     });
 }
+
+pub fn check() -> Result<(), crate::Corruption> {
+    BinId::all(registry::shards_in_use()).try_for_each(BinId::check)
+}

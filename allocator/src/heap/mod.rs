@@ -34,7 +34,7 @@ mod units;
 pub mod raw;
 
 pub(crate) use block::{allocate, allocate_to_fill, allocate_zeroed, free};
-pub(crate) use census::census;
+pub(crate) use census::{census, check};
 pub(crate) use chores::release;
 pub(crate) use resize::reallocate;
 

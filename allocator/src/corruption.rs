@@ -1,0 +1,18 @@
+//! What a check of the heap reports.
+
+#![forbid(unsafe_code)]
+
+use std::fmt;
+
+/// An invariant of the heap that does not hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Corruption {
+    pub(crate) what: &'static str,
+    pub(crate) address: usize,
+}
+
+impl fmt::Display for Corruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {:#x}", self.what, self.address)
+    }
+}
