@@ -7,7 +7,8 @@
 //! spanlock::settings::set_heap_sample_interval(64 * 1024);
 //! ```
 
-pub use spanlock_profiler::settings::{
+pub use spanlock_base::settings::{
     set_background_thread, set_heap_sample_interval, set_huge_pages, set_lock_profile,
-    set_lock_threshold, set_profile_dir, set_release_delay,
+    set_lock_threshold, set_release_delay,
 };
+pub use spanlock_profiler::set_profile_dir;

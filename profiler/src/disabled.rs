@@ -1,5 +1,14 @@
 //! The recorder's interface in a build without the `profile` feature, where every call compiles to nothing.
 
+use spanlock_base::{settings, stderr};
+
+spanlock_base::at_load!(Parts, {
+    if settings::profile_dir_from_environment().is_some() {
+        let name = settings::PROFILE_DIR.as_bytes();
+        stderr::warn(&[name, b" needs the `profile` feature; ignoring it"]);
+    }
+});
+
 /// Lock waits, which this build does not record.
 pub mod contention {
     use crate::clock::Nanos;

@@ -24,9 +24,9 @@
 //! `export` copies the sites while recording goes on, names their addresses, trims spanlock's own
 //! frames and encodes the result. It does allocate, on a thread marked as unrecorded.
 
-pub mod clock;
+pub use spanlock_base::{clock, settings};
+
 mod os;
-pub mod settings;
 mod wait;
 
 #[cfg(not(feature = "profile"))]
@@ -56,6 +56,17 @@ mod unwind;
 
 #[cfg(feature = "profile")]
 pub use shim::resident_bytes;
+
+/// Sets the directory that the profiles are written to when the process exits
+/// (`SPANLOCK_PROFILE_DIR`, none by default). `None` writes nothing.
+///
+/// A relative path starts from the present working directory. Does nothing without the `profile` feature.
+pub fn set_profile_dir(directory: Option<&std::path::Path>) {
+    #[cfg(feature = "profile")]
+    lifecycle::set_profile_dir(directory);
+    #[cfg(not(feature = "profile"))]
+    let _ = directory;
+}
 
 /// Whether this thread is in a `dl_iterate_phdr` callback. Starting a thread there deadlocks with
 /// another thread's `dlopen` or `dlclose`. False where stacks cannot be taken.

@@ -2,48 +2,48 @@
 
 use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 
-use crate::{export, os, settings, thread};
+pub(crate) use spanlock_base::fork::{ProcessLock, generation as forks};
+use spanlock_base::thread::{Options, spawn};
+use spanlock_base::{process, settings};
 
-static FORKS: AtomicU64 = AtomicU64::new(0);
+use crate::{export, thread};
+
 /// A `Box`, which belongs to whoever swaps it out. A lock could be left held by a fork.
 static PROFILE_DIR: AtomicPtr<PathBuf> = AtomicPtr::new(ptr::null_mut());
 
-/// Runs before `main`, so that a program gets its files even if it never records anything.
-/// Recording does not depend on it, and may well begin earlier.
-pub(crate) extern "C" fn at_start() {
-    let _errno = os::KeepErrno::new();
-    settings::read_environment();
-    os::on_fork_in_child(in_child);
-    os::on_exit(at_exit);
+// A program gets its files even if it never records anything.
+spanlock_base::at_load!(Parts, {
+    #[cfg(all(native, feature = "cpu"))]
+    {
+        use spanlock_base::fork::{self, Handlers, Part};
+        static HANDLERS: Handlers = Handlers::in_child(export::forget_cpu_collections);
+        fork::register(Part::Profiler, &HANDLERS);
+    }
+    process::on_exit(at_exit);
     thread::unrecorded(|| {
         if let Some(directory) = settings::profile_dir_from_environment() {
             set_profile_dir(Some(&directory));
         }
     });
-}
+});
 
-extern "C" fn in_child() {
-    FORKS.fetch_add(1, Relaxed);
-    #[cfg(all(native, feature = "cpu"))]
-    // SAFETY: the child has only this thread.
-    unsafe {
-        export::forget_cpu_collections();
-    }
-}
-
+/// `exit` may be called on a stack too small for reading debug info, so the work goes to a new thread if
+/// there can be one. Windows may hold the loader's lock now, which a new thread would wait for.
 extern "C" fn at_exit() {
-    if let Some(directory) = swap_profile_dir(None) {
-        os::on_a_large_stack(&|| export::write_files(&directory));
+    let Some(directory) = swap_profile_dir(None) else {
+        return;
+    };
+    let options = Options {
+        stack: 2 << 20,
+        profiled: false,
+    };
+    let write = move || export::write_files(&directory);
+    match thread::unrecorded(|| cfg!(unix).then(|| spawn(options, write.clone()))) {
+        Some(Ok(thread)) => thread.join(),
+        _ => write(),
     }
-}
-
-/// How many forks lie between the first process and this one.
-pub(crate) fn forks() -> u64 {
-    FORKS.load(Relaxed)
 }
 
 pub(crate) fn set_profile_dir(directory: Option<&Path>) {
@@ -58,40 +58,4 @@ fn swap_profile_dir(directory: Option<PathBuf>) -> Option<PathBuf> {
     let old = PROFILE_DIR.swap(new, AcqRel);
     // SAFETY: it came from `Box::into_raw`, and the swap made it ours alone.
     (!old.is_null()).then(|| *unsafe { Box::from_raw(old) })
-}
-
-/// A lock for the exporter. A forked child starts with a new one and a default value, because the
-/// parent's may be held by a thread that the child does not have. For use in a `static`.
-pub(crate) struct ProcessLock<T> {
-    /// The forks before it was made, and the lock. Never freed.
-    current: AtomicPtr<(u64, Mutex<T>)>,
-}
-
-impl<T: Default + Send> ProcessLock<T> {
-    pub(crate) const fn new() -> Self {
-        Self {
-            current: AtomicPtr::new(ptr::null_mut()),
-        }
-    }
-
-    pub(crate) fn lock(&'static self) -> MutexGuard<'static, T> {
-        loop {
-            // Pairs with the exchange below.
-            let current = self.current.load(Acquire);
-            // SAFETY: it is null, or a box that is never freed.
-            let existing = unsafe { current.as_ref() };
-            if let Some((_, lock)) = existing.filter(|(made, _)| *made == forks()) {
-                return lock.lock().unwrap_or_else(PoisonError::into_inner);
-            }
-            let new = Box::into_raw(Box::new((forks(), Mutex::default())));
-            if self
-                .current
-                .compare_exchange(current, new, AcqRel, Relaxed)
-                .is_err()
-            {
-                // SAFETY: nobody else has seen it.
-                drop(unsafe { Box::from_raw(new) });
-            }
-        }
-    }
 }

@@ -5,8 +5,7 @@ pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
-
-use crate::os;
+use spanlock_base::errno;
 
 /// Whether tables are shrunk to a size that loom can explore.
 pub(crate) const MODEL: bool = false;
@@ -43,9 +42,11 @@ pub fn resident_bytes() -> usize {
 /// Maps `count` words, all zero.
 #[cold]
 pub(crate) fn map_words(count: usize) -> Option<NonNull<AtomicU64>> {
-    let _errno = os::KeepErrno::new();
-    let mut mapping = MmapMut::map_anon(HEADER + count * size_of::<AtomicU64>()).ok()?;
-    os::keep_on_small_pages(&mapping);
+    let mut mapping =
+        errno::keep(|| MmapMut::map_anon(HEADER + count * size_of::<AtomicU64>())).ok()?;
+    // Where huge pages are always on, one touch of a sparse table would otherwise cost 2 MiB.
+    #[cfg(target_os = "linux")]
+    let _ = errno::keep(|| mapping.advise(memmap2::Advice::NoHugePage));
     MAPPED.fetch_add(mapping.len(), Relaxed);
     let start = mapping.as_mut_ptr();
     // SAFETY: the mapping is page-aligned, writable, longer than the header and not yet shared.
@@ -58,8 +59,8 @@ pub(crate) fn map_words(count: usize) -> Option<NonNull<AtomicU64>> {
 /// # Safety
 /// `words` came from `map_words(count)`, and is never used again.
 pub(crate) unsafe fn unmap_words(words: NonNull<AtomicU64>, _count: usize) {
-    let _errno = os::KeepErrno::new();
     // SAFETY: `map_words` put the handle there, and this is its only read.
     let mapping = unsafe { words.byte_sub(HEADER).cast::<MmapMut>().read() };
     MAPPED.fetch_sub(mapping.len(), Relaxed);
+    errno::keep(|| drop(mapping));
 }

@@ -12,7 +12,7 @@ use super::profile::{self, CPU_PERIOD, Label, Profile, Shape, Stack};
 use super::unrecorded;
 use crate::clock::Nanos;
 use crate::lifecycle::ProcessLock;
-use crate::os::{self, ticks};
+use crate::os::ticks;
 use crate::tables::gate::Gate;
 use crate::tables::table::Table;
 use crate::unwind::{self, Registers};
@@ -128,7 +128,10 @@ extern "C" fn on_tick(
     _info: *mut libc::siginfo_t,
     context: &libc::ucontext_t,
 ) {
-    let _errno = os::KeepErrno::new();
+    spanlock_base::errno::keep(|| count_tick(context));
+}
+
+fn count_tick(context: &libc::ucontext_t) {
     let mut frames = [0; unwind::MAX_DEPTH];
     let stack = unwind::interrupted_stack(Registers::interrupted(context), &mut frames);
     for gate in &COLLECTIONS {

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use spanlock_base::stderr;
+
 use super::{Kind, Profile, snapshot, unrecorded};
-use crate::os;
 
 /// Writes `PROGRAM.PID.KIND.pb.gz` for each kind, and says on standard error what could not be written.
 pub(crate) fn write_files(directory: &Path) {
@@ -66,5 +67,5 @@ fn program_name() -> String {
 }
 
 fn complain(action: &str, path: &Path, error: &io::Error) {
-    os::write_stderr(format!("spanlock: cannot {action} {path:?}: {error}\n").as_bytes());
+    stderr::write(format!("spanlock: cannot {action} {path:?}: {error}\n").as_bytes());
 }

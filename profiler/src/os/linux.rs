@@ -3,16 +3,15 @@
 use std::arch::asm;
 use std::ffi::{c_int, c_ulong};
 
-use super::KeepErrno;
+use spanlock_base::errno;
 
 /// Every page size is a multiple of this.
 pub(crate) const SMALLEST_PAGE: u64 = 4096;
 
 /// A value that the kernel passed to the process, or zero.
 pub(crate) fn auxiliary(key: c_ulong) -> u64 {
-    let _errno = KeepErrno::new();
     // SAFETY: the call only reads the auxiliary vector.
-    unsafe { libc::getauxval(key) }
+    errno::keep(|| unsafe { libc::getauxval(key) })
 }
 
 /// Whether the eight bytes at `address` can be read.
@@ -22,9 +21,8 @@ pub(crate) fn auxiliary(key: c_ulong) -> u64 {
 /// since no threaded program runs without it.
 pub(crate) fn is_readable(address: u64) -> bool {
     const BAD_REQUEST: c_int = -1;
-    let _errno = KeepErrno::new();
     // SAFETY: the kernel checks the address, and writes nothing.
-    let result = unsafe {
+    let result = errno::capture(|| unsafe {
         libc::syscall(
             libc::SYS_rt_sigprocmask,
             BAD_REQUEST,
@@ -32,8 +30,8 @@ pub(crate) fn is_readable(address: u64) -> bool {
             0usize,
             8usize,
         )
-    };
-    result == -1 && std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
+    });
+    result == (-1, libc::EINVAL)
 }
 
 /// Reads a word that may belong to anybody or be uninitialized, as a Rust read may not.

@@ -90,7 +90,7 @@ fn start_posix_timer(period: Nanos) -> io::Result<Source> {
 
 /// The CPU time that all threads have used.
 pub(crate) fn cpu_time() -> Nanos {
-    Nanos(super::unix::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID))
+    spanlock_base::clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 fn set_timer(period: Nanos) -> io::Result<()> {

@@ -1,14 +1,13 @@
 //! Stacks from the system's unwinder, on the targets that spanlock's own does not cover.
 
 use crate::tables::table::{EntryId, Table};
-use crate::{os, thread};
+use crate::thread;
 
 const MAX_DEPTH: usize = 128;
 
 /// Takes this thread's stack and puts it in `table`.
 #[inline(never)]
 pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
-    let _errno = os::KeepErrno::new();
     let mut frames = [0; MAX_DEPTH];
     let mut depth = 0;
     let push = |frame: &backtrace::Frame| {
@@ -20,7 +19,7 @@ pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
         depth < MAX_DEPTH
     };
     // The system's unwinder may allocate, and that must not be sampled in turn.
-    thread::unrecorded(|| {
+    let trace = || {
         if cfg!(all(windows, target_pointer_width = "32")) {
             backtrace::trace(push);
         } else {
@@ -28,7 +27,8 @@ pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
             // without it keeps this thread from waiting for one that is naming frames.
             unsafe { backtrace::trace_unsynchronized(push) };
         }
-    });
+    };
+    spanlock_base::errno::keep(|| thread::unrecorded(trace));
     (depth > 0)
         .then(|| table.intern(&frames[..depth], 0))?
         .map(|entry| entry.id)

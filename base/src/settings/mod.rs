@@ -6,16 +6,17 @@
 
 mod parse;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::clock::Nanos;
-use crate::os;
+use crate::{environment, process, stderr};
 use parse::Syntax;
 
 const UNREAD: u64 = u64::MAX;
-const PROFILE_DIR: &str = "SPANLOCK_PROFILE_DIR";
+/// The variable that names where the profiles are written at exit.
+pub const PROFILE_DIR: &str = "SPANLOCK_PROFILE_DIR";
 
 struct Setting {
     name: &'static str,
@@ -84,7 +85,7 @@ impl Setting {
 pub(crate) fn read_environment() {
     static REPORTED: AtomicBool = AtomicBool::new(false);
     let mut reports = None;
-    let found = os::each_variable(&mut |entry| {
+    let found = environment::each_variable(&mut |entry| {
         if !entry.starts_with(b"SPANLOCK_") {
             return;
         }
@@ -92,7 +93,7 @@ pub(crate) fn read_environment() {
         let (name, text) = (halves.next().unwrap_or(entry), halves.next().unwrap_or(b""));
         let mut report = |parts: &[&[u8]]| {
             if *reports.get_or_insert_with(|| !REPORTED.swap(true, Relaxed)) {
-                os::warn(parts);
+                stderr::warn(parts);
             }
         };
         if let Some(setting) = ALL.iter().find(|setting| setting.name.as_bytes() == name) {
@@ -112,8 +113,6 @@ pub(crate) fn read_environment() {
             }
         } else if name != PROFILE_DIR.as_bytes() {
             report(&[name, b" is not a setting; ignoring it"]);
-        } else if !cfg!(feature = "profile") && names_a_directory(text) {
-            report(&[name, b" needs the `profile` feature; ignoring it"]);
         }
     });
     if found {
@@ -122,17 +121,12 @@ pub(crate) fn read_environment() {
     }
 }
 
-fn names_a_directory(text: &[u8]) -> bool {
-    !text.trim_ascii().is_empty() && !parse::is_off(text)
-}
-
-/// Unlike the other settings, this allocates if it is set.
-#[cfg(feature = "profile")]
-pub(crate) fn profile_dir_from_environment() -> Option<std::path::PathBuf> {
-    let text =
-        std::env::var_os(PROFILE_DIR).filter(|text| names_a_directory(text.as_encoded_bytes()))?;
-    if os::is_privileged() {
-        os::warn(&[
+/// The value of [`PROFILE_DIR`]. Unlike the other settings, this allocates if it is set.
+pub fn profile_dir_from_environment() -> Option<PathBuf> {
+    let names_one = |text: &[u8]| !text.trim_ascii().is_empty() && !parse::is_off(text);
+    let text = std::env::var_os(PROFILE_DIR).filter(|text| names_one(text.as_encoded_bytes()))?;
+    if process::is_privileged() {
+        stderr::warn(&[
             PROFILE_DIR.as_bytes(),
             b" is ignored in a privileged program",
         ]);
@@ -227,15 +221,4 @@ pub fn heap_sample_interval() -> usize {
 /// 512 KiB of allocation if sampling was off.
 pub fn set_heap_sample_interval(bytes: usize) {
     HEAP_SAMPLE_INTERVAL.set(bytes as u64);
-}
-
-/// Sets the directory that the profiles are written to when the process exits
-/// (`SPANLOCK_PROFILE_DIR`, none by default). `None` writes nothing.
-///
-/// A relative path starts from the present working directory. Does nothing without the `profile` feature.
-pub fn set_profile_dir(directory: Option<&Path>) {
-    #[cfg(feature = "profile")]
-    crate::lifecycle::set_profile_dir(directory);
-    #[cfg(not(feature = "profile"))]
-    let _ = directory;
 }
