@@ -177,3 +177,23 @@ fn bad_arguments_are_refused_before_anything_is_built_or_replaced() {
     }
     assert_eq!(scratch.read("saved.json"), VERSION_1);
 }
+
+#[test]
+fn every_released_flag_is_still_there() {
+    for (command, flags) in [
+        (
+            "run",
+            "contenders rounds output no-build quick threads scale",
+        ),
+        ("command", "contenders rounds output no-build"),
+        ("list", "contenders"),
+        ("build", "contenders"),
+        ("report", "contenders markdown charts"),
+        ("compare", "contenders markdown"),
+    ] {
+        let help = Scratch::new().run(&format!("{command} --help")).unwrap();
+        for flag in flags.split(' ') {
+            assert_has(&help, &format!("  --{flag} "));
+        }
+    }
+}
