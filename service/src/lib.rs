@@ -1,4 +1,5 @@
-//! The live view of locks, and the routes that serve it with the profiles.
+//! The live view of locks, and the routes that serve it with the profiles. This crate is internal: depend
+//! on `spanlock`.
 //!
 //! A request takes the same way whoever received it:
 //!
@@ -24,11 +25,9 @@ mod routes;
 #[cfg(feature = "http")]
 mod server;
 #[cfg(feature = "http")]
-mod threads;
-#[cfg(feature = "http")]
 mod workers;
 
-pub use live::{LiveLocks, live_locks};
+pub use live::{AsyncLocks, LiveLocks, live_locks};
 #[cfg(feature = "axum")]
 pub use router::axum_router;
 #[cfg(feature = "http")]

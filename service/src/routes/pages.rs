@@ -7,8 +7,8 @@ use std::{env, process};
 
 use super::memory::{self, Figure};
 use super::profiles::Source;
-use crate::service::live::live_locks;
-use crate::service::message::{PLAIN_TEXT, Response};
+use crate::live::LiveLocks;
+use crate::message::{PLAIN_TEXT, Response};
 
 #[derive(Clone, Copy)]
 pub(super) enum Style {
@@ -93,8 +93,7 @@ fn index_row(source: Source) -> String {
     )
 }
 
-pub(super) fn locks(style: Style) -> Response {
-    let view = live_locks();
+pub(super) fn locks(view: &LiveLocks, style: Style) -> Response {
     if let Style::Text = style {
         return Response::ok(PLAIN_TEXT, view.to_string());
     }

@@ -13,28 +13,21 @@ use spanlock_profiler::export::unrecorded;
 use tokio::sync::oneshot;
 
 use super::limits;
+use super::live::AsyncLocks;
 use super::message::{Request, Response, Status};
-use super::routes;
+use super::routes::Routes;
 use super::workers::Workers;
 
-/// The routes of [`serve`](crate::serve), to mount behind a service's own authentication.
-///
-/// It has `/debug/pprof/…`, `/debug/locks`, `/debug/memory` and `/metrics`, and its links are
-/// relative, so it may be merged or nested. Nest it if the service has a `/metrics` already.
-///
-/// The work is done on threads of the router's own: it uses neither the executor nor its
-/// blocking pool. Requests still arrive through the executor, so prefer `serve` for a view
-/// that answers while the executor is stuck.
-///
-/// ```
-/// let app: axum::Router = axum::Router::new().nest("/admin", spanlock::axum_router());
-/// ```
-pub fn axum_router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    let workers = Arc::new(Workers::default());
+/// The work of `spanlock::axum_router`.
+pub fn axum_router<S: Clone + Send + Sync + 'static>(async_locks: AsyncLocks) -> Router<S> {
+    let routes = Arc::new(Routes {
+        workers: Workers::default(),
+        async_locks,
+    });
     let handler = any(move |request: http::Request<Body>| {
-        let workers = Arc::clone(&workers);
+        let routes = Arc::clone(&routes);
         async move {
-            let mut answer = pin!(async { convert(answer(&workers, request).await) });
+            let mut answer = pin!(async { convert(answer(&routes, request).await) });
             poll_fn(|context| unrecorded(|| answer.as_mut().poll(context))).await
         }
     });
@@ -53,7 +46,7 @@ pub fn axum_router<S: Clone + Send + Sync + 'static>() -> Router<S> {
 }
 
 /// When the client leaves, hyper drops this future, and the ticket with it.
-async fn answer(workers: &Workers, request: http::Request<Body>) -> Response {
+async fn answer(routes: &Routes, request: http::Request<Body>) -> Response {
     let (head, body) = request.into_parts();
     let body = if head.method == Method::POST {
         // The other cause of an error is a client that has left, and reads no response.
@@ -73,7 +66,7 @@ async fn answer(workers: &Workers, request: http::Request<Body>) -> Response {
         body: &body,
     };
     let (reply, response) = oneshot::channel();
-    match routes::start(&request, workers, |response| drop(reply.send(response))) {
+    match routes.start(&request, |response| drop(reply.send(response))) {
         Ok(_ticket) => response
             .await
             .unwrap_or_else(|_| Response::error(Status::InternalError, "the worker stopped")),

@@ -19,7 +19,7 @@ use super::waited;
 const NAMED_PER_PLACE: usize = 32;
 
 /// A heading and the paragraphs under it, each made of whole lines.
-pub(in crate::service) struct Section {
+pub(crate) struct Section {
     pub heading: String,
     pub paragraphs: Vec<String>,
 }

@@ -5,14 +5,36 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::ffi::CStr;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::message::{Response, Status};
-use super::{limits, threads};
+use spanlock_base::thread::{self, Options, Thread};
+use spanlock_profiler::export::unrecorded;
+
+use crate::limits;
+use crate::message::{Response, Status};
+
+/// Starts a thread whose waits and allocations stay out of the profiles.
+pub(crate) fn spawn(
+    name: &'static CStr,
+    run: impl FnOnce() + Send + 'static,
+) -> io::Result<Thread> {
+    // Reading debug information recurses. A blocked SIGPROF would go to another thread, and charge our
+    // CPU time to the application's stacks.
+    let options = Options {
+        stack: 2 << 20,
+        profiled: true,
+    };
+    thread::spawn(options, move || {
+        thread::set_name(name);
+        // A panic has been printed by now, and must not take the application with it.
+        unrecorded(|| drop(panic::catch_unwind(AssertUnwindSafe(run))));
+    })
+}
 
 /// Which limit a piece of work counts against.
 #[derive(Clone, Copy)]
@@ -109,7 +131,7 @@ impl Workers {
 
     fn add_thread(&self, state: &mut State) -> io::Result<()> {
         let shared = Arc::clone(&self.0);
-        threads::spawn("spanlock-worker", move || shared.run_jobs())?;
+        spawn(c"spanlock-worker", move || shared.run_jobs())?;
         state.threads += 1;
         Ok(())
     }

@@ -5,37 +5,22 @@ mod event_loop;
 mod wire;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::thread::JoinHandle;
 use std::{fmt, io, mem, process};
 
+use spanlock_base::thread::Thread;
 use spanlock_profiler::export::unrecorded;
 
-use super::threads;
+use crate::live::AsyncLocks;
+use crate::routes::Routes;
+use crate::workers::{self, Workers};
 use event_loop::{EventLoop, Mailbox, Message};
 
-/// Serves the profiles, the live view of locks, and the memory figures over HTTP.
-///
-/// Open `/debug/pprof/` in a browser for a list of the routes. The server has its own threads
-/// and takes none of the application's locks, so it answers while the service is wedged.
-///
-/// There is no authentication, and the routes reveal the command line, source paths and
-/// addresses in the process: listen on loopback.
-///
-/// ```
-/// let server = spanlock::serve("127.0.0.1:0")?;
-/// println!("http://{}/debug/pprof/", server.local_addr());
-/// # Ok::<(), std::io::Error>(())
-/// ```
-///
-/// # Errors
-///
-/// If the address cannot be resolved or bound, or a thread cannot be started. A failure to
-/// bind names the address and keeps its [`io::ErrorKind`].
-pub fn serve(address: impl ToSocketAddrs) -> io::Result<Server> {
+/// The work of `spanlock::serve`.
+pub fn serve(address: impl ToSocketAddrs, async_locks: AsyncLocks) -> io::Result<Server> {
     unrecorded(|| {
         let listener = bind(address)?;
         let address = listener.local_addr()?;
-        Server::start(listener, address)
+        Server::start(listener, address, async_locks)
             .map_err(|error| explain(format_args!("cannot serve on {address}"), &error))
     })
 }
@@ -67,7 +52,7 @@ fn explain(what: fmt::Arguments<'_>, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("spanlock {what}: {error}"))
 }
 
-/// The running server that [`serve`] returns.
+/// The running server that `serve` returns.
 ///
 /// Dropping it cancels the requests in progress and frees the port before it returns. To
 /// serve until the process ends, pass it to [`std::mem::forget`].
@@ -75,18 +60,29 @@ fn explain(what: fmt::Arguments<'_>, error: &io::Error) -> io::Error {
 pub struct Server {
     address: SocketAddr,
     mailbox: Mailbox,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<Thread>,
     /// The process that has the thread. A forked child does not.
     process: u32,
 }
 
 impl Server {
-    fn start(listener: TcpListener, address: SocketAddr) -> io::Result<Self> {
-        let (event_loop, mailbox) = EventLoop::new(listener)?;
+    fn start(
+        listener: TcpListener,
+        address: SocketAddr,
+        async_locks: AsyncLocks,
+    ) -> io::Result<Self> {
+        let workers = Workers::started()?;
+        let (event_loop, mailbox) = EventLoop::new(
+            listener,
+            Routes {
+                workers,
+                async_locks,
+            },
+        )?;
         Ok(Self {
             address,
             mailbox,
-            thread: Some(threads::spawn("spanlock-http", || event_loop.run())?),
+            thread: Some(workers::spawn(c"spanlock-http", || event_loop.run())?),
             process: process::id(),
         })
     }
@@ -113,7 +109,6 @@ impl Drop for Server {
             return;
         }
         unrecorded(|| self.mailbox.send(Message::Stop));
-        // A panic on that thread has been printed already.
-        let _ = thread.map(JoinHandle::join);
+        thread.into_iter().for_each(Thread::join);
     }
 }

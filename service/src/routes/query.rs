@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::service::limits;
+use crate::limits;
 
 #[derive(Clone, Copy)]
 pub(super) enum Format {

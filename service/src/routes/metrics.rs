@@ -5,10 +5,10 @@ use std::fmt::Display;
 use spanlock_profiler::export::{self, Histogram};
 
 use super::memory;
-use crate::service::live::live_locks;
-use crate::service::message::Response;
+use crate::live::LiveLocks;
+use crate::message::Response;
 
-pub(super) fn answer() -> Response {
+pub(super) fn answer(locks: &LiveLocks) -> Response {
     let mut text = Text::default();
 
     let stats = spanlock_allocator::stats();
@@ -28,7 +28,6 @@ pub(super) fn answer() -> Response {
         );
     }
 
-    let locks = live_locks();
     let longest = locks.longest_wait().as_secs_f64();
     text.gauge(
         "deadlocks",

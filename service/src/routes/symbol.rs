@@ -2,7 +2,7 @@
 
 use spanlock_profiler::export;
 
-use crate::service::message::{PLAIN_TEXT, Response, Status};
+use crate::message::{PLAIN_TEXT, Response, Status};
 
 /// `addresses` is `0x1234+0x5678`. Those without a name are left out of the answer.
 pub(super) fn answer(addresses: &[u8]) -> Response {

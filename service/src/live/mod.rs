@@ -15,21 +15,16 @@ use cycles::Cycle;
 use stacks::Stacks;
 use text::Section;
 
-/// Looks at every spanlock lock that a thread or task is waiting for right now.
+/// Lists the async locks that are being waited for. They need tokio, which the preload does not link, so
+/// whoever has them passes this in.
 ///
-/// It takes none of the application's locks and needs no runtime, so a watchdog thread can
-/// call it while the service is wedged.
-///
-/// ```
-/// use std::time::Duration;
-///
-/// let locks = spanlock::live_locks();
-/// if locks.has_deadlock() || locks.longest_wait() > Duration::from_secs(30) {
-///     eprintln!("{locks}");
-/// }
-/// ```
+/// A task can wait for several things at once and hand its guards to another, so a cycle of
+/// these proves nothing. They are listed, but not searched.
+pub type AsyncLocks = fn() -> Vec<LockState>;
+
+/// The work of `spanlock::live_locks`.
 #[must_use]
-pub fn live_locks() -> LiveLocks {
+pub fn live_locks(async_locks: AsyncLocks) -> LiveLocks {
     export::unrecorded(|| {
         let mut locks = live::waited_locks();
         let deadlocks = cycles::find(&locks);
@@ -42,15 +37,6 @@ pub fn live_locks() -> LiveLocks {
     })
 }
 
-/// A task can wait for several things at once and hand its guards to another, so a cycle of
-/// these proves nothing. They are listed, but not searched.
-fn async_locks() -> Vec<LockState> {
-    #[cfg(feature = "tokio")]
-    return crate::tokio::waited_locks();
-    #[cfg(not(feature = "tokio"))]
-    Vec::new()
-}
-
 fn waited(party: &Party) -> Duration {
     party.waited.unwrap_or_default()
 }
@@ -59,7 +45,7 @@ fn longest_wait_for(lock: &LockState) -> Duration {
     lock.waiters.iter().map(waited).max().unwrap_or_default()
 }
 
-/// What [`live_locks`] saw.
+/// What `live_locks` saw.
 ///
 /// It displays as the text of `/debug/locks`: deadlocks, then each lock with its holders and
 /// waiters, then the longest waits so far. That text is for people, and may change. Displaying

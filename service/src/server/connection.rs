@@ -7,9 +7,9 @@ use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
 use super::wire;
-use crate::service::limits;
-use crate::service::message::{Request, Response, Status};
-use crate::service::workers::Ticket;
+use crate::limits;
+use crate::message::{Request, Response, Status};
+use crate::workers::Ticket;
 
 /// How long a client has to close after its response. Closing first, with input unread,
 /// resets the connection and may destroy the response on its way.
@@ -196,7 +196,7 @@ mod tests {
     use std::collections::VecDeque;
 
     use super::*;
-    use crate::service::message::PLAIN_TEXT;
+    use crate::message::PLAIN_TEXT;
 
     const SECOND: Duration = Duration::from_secs(1);
     const REQUEST: &[u8] = b"GET /metrics HTTP/1.1\r\n\r\n";

@@ -12,9 +12,9 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use super::connection::{Connection, Progress};
-use crate::service::message::Response;
-use crate::service::workers::Workers;
-use crate::service::{limits, routes};
+use crate::limits;
+use crate::message::Response;
+use crate::routes::Routes;
 
 const LISTENER: Token = Token(0);
 const MAILBOX: Token = Token(1);
@@ -55,13 +55,13 @@ pub(super) struct EventLoop {
     connections: HashMap<Token, Connection<TcpStream>>,
     /// Tokens are not reused, so a late reply cannot reach another client.
     last_token: Token,
-    workers: Workers,
+    routes: Routes,
     mailbox: Mailbox,
     messages: mpsc::Receiver<Message>,
 }
 
 impl EventLoop {
-    pub fn new(listener: std::net::TcpListener) -> io::Result<(Self, Mailbox)> {
+    pub fn new(listener: std::net::TcpListener, routes: Routes) -> io::Result<(Self, Mailbox)> {
         listener.set_nonblocking(true)?;
         let mut listener = TcpListener::from_std(listener);
         let poll = Poll::new()?;
@@ -76,7 +76,7 @@ impl EventLoop {
             accept_at: None,
             connections: HashMap::new(),
             last_token: MAILBOX,
-            workers: Workers::started()?,
+            routes,
             mailbox: mailbox.clone(),
             messages,
         };
@@ -177,7 +177,7 @@ impl EventLoop {
                 return Err(Response::redirect("debug/pprof/"));
             }
             let mailbox = self.mailbox.clone();
-            routes::start(request, &self.workers, move |response| {
+            self.routes.start(request, move |response| {
                 mailbox.send(Message::Reply(token, response));
             })
         });

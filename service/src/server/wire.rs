@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::service::limits;
-use crate::service::message::{Request, Response, Status};
+use crate::limits;
+use crate::message::{Request, Response, Status};
 
 /// The request at the start of `input`, or `None` while more of it is to come.
 pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Response> {

@@ -8,6 +8,7 @@ mod profiles;
 mod query;
 mod symbol;
 
+use super::live::{AsyncLocks, live_locks};
 use super::message::{PLAIN_TEXT, Request, Response, Status};
 use super::workers::{Client, Lane, Ticket, Workers};
 use pages::Style;
@@ -25,23 +26,33 @@ enum Route {
     Metrics,
 }
 
-/// Starts on the response, which goes to `reply`, or returns one that took no work.
-pub(super) fn start(
-    request: &Request<'_>,
-    workers: &Workers,
-    reply: impl FnOnce(Response) + Send + 'static,
-) -> Result<Ticket, Response> {
-    let route = Route::of(request)?;
-    let (allowed, lane) = match route {
-        Route::Symbol(_) => ("GET, HEAD, POST", Lane::Collection),
-        Route::Profile(..) => ("GET, HEAD", Lane::Collection),
-        _ => ("GET, HEAD", Lane::Report),
-    };
-    if !allowed.split(", ").any(|method| method == request.method) {
-        let message = format!("this route takes {allowed}");
-        return Err(Response::error(Status::MethodNotAllowed, message).header("Allow", allowed));
+/// What a front end hands its requests to.
+pub(super) struct Routes {
+    pub workers: Workers,
+    pub async_locks: AsyncLocks,
+}
+
+impl Routes {
+    /// Starts on the response, which goes to `reply`, or returns one that took no work.
+    pub fn start(
+        &self,
+        request: &Request<'_>,
+        reply: impl FnOnce(Response) + Send + 'static,
+    ) -> Result<Ticket, Response> {
+        let route = Route::of(request)?;
+        let (allowed, lane) = match route {
+            Route::Symbol(_) => ("GET, HEAD, POST", Lane::Collection),
+            Route::Profile(..) => ("GET, HEAD", Lane::Collection),
+            _ => ("GET, HEAD", Lane::Report),
+        };
+        if !allowed.split(", ").any(|method| method == request.method) {
+            let message = format!("this route takes {allowed}");
+            return Err(Response::error(Status::MethodNotAllowed, message).header("Allow", allowed));
+        }
+        let async_locks = self.async_locks;
+        let answer = move |client: &Client| route.answer(client, async_locks);
+        self.workers.submit(lane, answer, reply)
     }
-    workers.submit(lane, |client| route.answer(client), reply)
 }
 
 impl Route {
@@ -67,15 +78,15 @@ impl Route {
         })
     }
 
-    fn answer(self, client: &Client) -> Response {
+    fn answer(self, client: &Client, async_locks: AsyncLocks) -> Response {
         match self {
             Self::Index => pages::index(),
             Self::Profile(source, query) => profiles::answer(source, query, client),
             Self::Symbol(addresses) => symbol::answer(&addresses),
             Self::CommandLine => command_line(),
-            Self::Locks(style) => pages::locks(style),
+            Self::Locks(style) => pages::locks(&live_locks(async_locks), style),
             Self::Memory(style) => pages::memory(style),
-            Self::Metrics => metrics::answer(),
+            Self::Metrics => metrics::answer(&live_locks(async_locks)),
         }
     }
 }

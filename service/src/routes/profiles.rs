@@ -7,8 +7,8 @@ use spanlock_profiler::export::{self, Kind, Profile};
 
 use super::flame_graph;
 use super::query::{Format, Query};
-use crate::service::message::{PLAIN_TEXT, Response, Status};
-use crate::service::workers::Client;
+use crate::message::{PLAIN_TEXT, Response, Status};
+use crate::workers::Client;
 
 #[derive(Clone, Copy)]
 pub(super) enum Source {
