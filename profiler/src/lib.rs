@@ -2,87 +2,79 @@
 //!
 //! # Words
 //!
-//! - A **stack** is the addresses of the calls that a thread is in, leaf first.
-//! - A **site** is a stack with a label (a lock's name, or a block size), and has counters.
-//! - A **sample** is one wait or allocation that was kept. Its **weight** is what it stands for.
+//! - A **stack** is the addresses of the calls that a thread is in, leaf first. An address has several
+//!   **frames** where calls were inlined.
+//! - A **site** is a stack with a **label** (a lock's name, or a block size), and has counters.
+//! - A **sample** is one wait, allocation or timer signal that was kept, and its **weight** is what it
+//!   stands for. In a profile, as in pprof, a sample is the sum of those at one site.
 //! - A **table** holds stacks and sites as **entries**, in **segments** that are mapped as needed.
-//! - A **profile** is a copy of the sites of one kind.
+//! - A **profile** is a copy of the sites of one **kind**. It is **symbolized** once its addresses have names.
 //!
-//! # Recording
+//! # Layers
 //!
-//! The recorder runs inside `malloc`, inside unlocks and in a signal handler. So it takes no lock,
-//! never allocates and never calls the dynamic loader's locking functions. It has nothing to
-//! deadlock on or to recurse into, and a thread that `fork` leaves behind holds nothing.
+//! Each calls only those below it.
 //!
-//! When an allocation ends its thread's countdown, the allocator calls [`heap::allocated`]. `unwind`
-//! takes the stack, `sampling` gives the weight, and `tables` finds the site and remembers the block,
-//! so that [`heap::freed`] can take the weight off again. A contended lock goes the same way through
-//! [`contention`].
+//! | Module | Job | Allocates |
+//! |---|---|---|
+//! | `lifecycle` | Writes the files at exit | Yes |
+//! | `export` | Copies the sites, names and trims their stacks, writes and reads pprof's format | Yes |
+//! | `record` | Decides what to sample, and counts it | Never |
+//! | `unwind` | Takes a stack | Never, on Linux for x86-64 and aarch64 |
+//! | `os`, `wait`, `hash` | System calls, and small types | Only to start the CPU timer |
 //!
-//! # Export
+//! The recorder runs inside `malloc`, inside unlocks and in a signal handler. So it takes no lock and
+//! never calls the dynamic loader's locking functions either. It has nothing to deadlock on or to
+//! recurse into, and a thread that `fork` leaves behind holds nothing.
 //!
-//! `export` copies the sites while recording goes on, names their addresses, trims spanlock's own
-//! frames and encodes the result. It does allocate, on a thread marked as unrecorded.
+//! # One allocation
+//!
+//! When it ends its thread's countdown, the allocator calls [`heap::allocated`]. `unwind` takes the
+//! stack, `record::sampling` gives the weight, and `record::tables` finds the site and remembers the
+//! block, so that [`heap::freed`] can take the weight off again. A contended lock goes the same way
+//! through [`contention`]. Later `export` copies the site while recording goes on, on a thread marked
+//! as **unrecorded**, and looks for names only when the profile is written.
 
 pub use spanlock_base::{clock, settings};
 
-mod os;
-mod wait;
-
-#[cfg(not(feature = "profile"))]
-mod disabled;
-#[cfg(not(feature = "profile"))]
-pub use disabled::{contention, heap, resident_bytes};
-
-#[cfg(feature = "profile")]
-pub mod contention;
 #[cfg(feature = "profile")]
 pub mod export;
 #[cfg(feature = "profile")]
-pub mod heap;
+mod hash;
 #[cfg(feature = "profile")]
 mod lifecycle;
 #[cfg(feature = "profile")]
-mod sampling;
-#[cfg(feature = "profile")]
-mod shim;
-#[cfg(feature = "profile")]
-mod tables;
-#[cfg(feature = "profile")]
-mod thread;
+mod os;
+#[cfg_attr(not(feature = "profile"), path = "record/disabled.rs")]
+mod record;
 #[cfg(feature = "profile")]
 #[cfg_attr(not(native), path = "unwind/portable.rs")]
 mod unwind;
+mod wait;
 
-#[cfg(feature = "profile")]
-pub use shim::resident_bytes;
+pub use record::{contention, heap, resident_bytes};
 
 /// Sets the directory that the profiles are written to when the process exits
 /// (`SPANLOCK_PROFILE_DIR`, none by default). `None` writes nothing.
 ///
 /// A relative path starts from the present working directory. Does nothing without the `profile` feature.
 pub fn set_profile_dir(directory: Option<&std::path::Path>) {
-    #[cfg(feature = "profile")]
-    lifecycle::set_profile_dir(directory);
-    #[cfg(not(feature = "profile"))]
-    let _ = directory;
+    cfg_select! {
+        feature = "profile" => lifecycle::set_profile_dir(directory),
+        _ => _ = directory,
+    }
 }
 
-/// Whether this thread is in a `dl_iterate_phdr` callback. Starting a thread there deadlocks with
-/// another thread's `dlopen` or `dlclose`. False where stacks cannot be taken.
+/// False if this thread may hold one of the dynamic loader's locks, where starting a thread can deadlock
+/// with itself or with another thread's `dlopen` or `dlclose`. True where stacks cannot be taken.
+pub fn may_start_thread() -> bool {
+    cfg_select! {
+        all(native, feature = "profile") => !unwind::is_inside_loader(),
+        _ => true,
+    }
+}
+
+/// The opposite of [`may_start_thread`].
 pub fn inside_library_walk() -> bool {
-    cfg_select! {
-        all(native, feature = "profile") => unwind::inside_library_walk(),
-        _ => false,
-    }
+    !may_start_thread()
 }
-
-/// Whether the dynamic loader is among the nearest callers from outside this library. It may then
-/// hold locks that starting a thread needs. False where stacks cannot be taken.
-#[cfg(feature = "preload")]
-pub fn called_by_loader() -> bool {
-    cfg_select! {
-        all(native, feature = "profile") => unwind::called_by_loader(),
-        _ => false,
-    }
-}
+pub use inside_library_walk as called_by_loader;

@@ -1,26 +1,20 @@
-//! The start of the process, its forks and its exit.
+//! The files that the process leaves when it exits.
 
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 
-pub(crate) use spanlock_base::fork::{ProcessLock, generation as forks};
 use spanlock_base::thread::{Options, spawn};
 use spanlock_base::{process, settings};
 
-use crate::{export, thread};
+use crate::export;
+use crate::record::thread;
 
 /// A `Box`, which belongs to whoever swaps it out. A lock could be left held by a fork.
 static PROFILE_DIR: AtomicPtr<PathBuf> = AtomicPtr::new(ptr::null_mut());
 
 // A program gets its files even if it never records anything.
 spanlock_base::at_load!(Parts, {
-    #[cfg(all(native, feature = "cpu"))]
-    {
-        use spanlock_base::fork::{self, Handlers, Part};
-        static HANDLERS: Handlers = Handlers::in_child(export::forget_cpu_collections);
-        fork::register(Part::Profiler, &HANDLERS);
-    }
     process::on_exit(at_exit);
     thread::unrecorded(|| {
         if let Some(directory) = settings::profile_dir_from_environment() {

@@ -1,6 +1,6 @@
 //! What the locks say about a wait. These types exist with and without recording.
 
-use crate::clock::Nanos;
+use spanlock_base::clock::Nanos;
 
 /// A lock's name, which becomes the `lock` label of its samples.
 pub type LockName = Option<&'static str>;

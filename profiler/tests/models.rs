@@ -5,31 +5,21 @@
 #![cfg(spanlock_loom)]
 
 #[allow(dead_code)]
-#[path = "../src/tables/mod.rs"]
+#[path = "../src/record/tables/mod.rs"]
 mod tables;
 
-mod shim {
+#[path = "../src/hash.rs"]
+mod hash;
+
+/// Stands in for the crate's `os::words`.
+mod os {
+    pub(crate) use super::words;
+}
+
+pub(crate) mod words {
     use std::ptr::{self, NonNull};
 
-    pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU64};
-
-    pub(crate) const MODEL: bool = true;
-
-    macro_rules! constructor {
-        ($body:expr) => {
-            pub(crate) fn new() -> Self {
-                $body
-            }
-        };
-    }
-
-    macro_rules! repeat {
-        ($value:expr; $count:expr) => {
-            std::array::from_fn(|_| $value)
-        };
-    }
-
-    pub(crate) use {constructor, repeat};
+    use loom::sync::atomic::AtomicU64;
 
     pub(crate) fn map_words(count: usize) -> Option<NonNull<AtomicU64>> {
         NonNull::new(
@@ -48,10 +38,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use loom::cell::UnsafeCell;
 use loom::thread::{self, JoinHandle};
-use spanlock_profiler::clock::{self, Nanos};
+use spanlock_base::clock::Nanos;
 use tables::blocks::Blocks;
-use tables::gate::Gate;
 use tables::open::OpenWaits;
+use tables::rcu::RcuSlot;
 use tables::table::Table;
 
 fn model(test: fn()) {
@@ -70,10 +60,8 @@ fn count(table: &Table, key: u64) {
 }
 
 fn contents(table: &Table) -> Vec<(Vec<u64>, u64)> {
-    let mut all: Vec<_> = table
-        .entries()
-        .map(|entry| (entry.key().collect(), entry.counters[0].load(Relaxed)))
-        .collect();
+    let mut all = Vec::new();
+    table.for_each(|entry| all.push((entry.key().collect(), entry.counters[0].load(Relaxed))));
     all.sort();
     all
 }
@@ -126,10 +114,7 @@ fn open_waits_are_counted_once_while_a_reader_races_their_ends() {
             let mut counted = [0; 2];
             waits.advance(Nanos(25), |seen| {
                 let wait = seen.description[0];
-                assert_eq!(
-                    (seen.description, seen.started),
-                    ([wait; 4], Nanos(10 + 10 * wait))
-                );
+                assert_eq!(seen.description, [wait; 4]);
                 counted[wait as usize] += seen.uncounted.0;
             });
             counted
@@ -151,8 +136,8 @@ fn open_waits_are_counted_once_while_a_reader_races_their_ends() {
 fn two_waits_never_share_a_slot() {
     model(|| {
         let waits = Arc::new(OpenWaits::new());
-        for ticket in [(); 2].map(|()| waits.open([0; 4], Nanos(0)).unwrap()) {
-            waits.close(ticket, Nanos(0));
+        for handle in [(); 2].map(|()| waits.open([0; 4], Nanos(0)).unwrap()) {
+            waits.close(handle, Nanos(0));
         }
         let other = spawn(&waits, |waits| waits.open([1; 4], Nanos(1)));
         // Takes both slots and puts the first back, which is what fools a stack without a count.
@@ -161,32 +146,32 @@ fn two_waits_never_share_a_slot() {
         let other = other.join().unwrap();
         let last = waits.open([4; 4], Nanos(4));
         let open = [(other, 9), (second, 7), (last, 6)].into_iter();
-        let closed = open.filter_map(|(ticket, length)| {
-            Some(assert_eq!(waits.close(ticket?, Nanos(10)), Nanos(length)))
+        let closed = open.filter_map(|(handle, length)| {
+            Some(assert_eq!(waits.close(handle?, Nanos(10)), Nanos(length)))
         });
         assert_eq!(closed.count(), 2);
     });
 }
 
 #[test]
-fn no_visitor_is_left_inside_when_a_loan_ends() {
-    struct Lent(UnsafeCell<u32>);
+fn no_reader_is_left_inside_when_a_value_is_withdrawn() {
+    struct Shared(UnsafeCell<u32>);
     // SAFETY: loom checks every access to the cell for races.
-    unsafe impl Sync for Lent {}
+    unsafe impl Sync for Shared {}
 
     model(|| {
-        let gate = Arc::new(Gate::<Lent>::new());
-        let visitor = spawn(&gate, |gate| {
+        let slot = Arc::new(RcuSlot::<Shared>::new());
+        let reader = spawn(&slot, |slot| {
             // SAFETY: as above.
-            gate.visit(|lent| lent.0.with(|value| assert_eq!(unsafe { *value }, 1)));
+            slot.read(|shared| shared.0.with(|value| assert_eq!(unsafe { *value }, 1)));
         });
-        let lent = Lent(UnsafeCell::new(1));
-        let refused = gate.lend(&lent, thread::yield_now, || {
-            gate.lend(&lent, thread::yield_now, || ())
+        let shared = Shared(UnsafeCell::new(1));
+        let refused = slot.publish(&shared, thread::yield_now, || {
+            slot.publish(&shared, thread::yield_now, || ())
         });
         assert_eq!(refused, Some(None));
         // SAFETY: as above.
-        lent.0.with_mut(|value| unsafe { *value = 2 });
-        visitor.join().unwrap();
+        shared.0.with_mut(|value| unsafe { *value = 2 });
+        reader.join().unwrap();
     });
 }

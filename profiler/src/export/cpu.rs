@@ -1,112 +1,68 @@
-//! The CPU profile: the stack of whichever thread is running, at each tick of the process's CPU time.
-//!
-//! The signal handler uses the recorder's unwinder and tables, so it neither allocates nor locks.
-//! Each collection has a table of its own, which is unmapped when it ends.
+//! Collects a CPU profile: runs the timer for a while, and copies what the signal handler counted.
 
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::profile::{self, CPU_PERIOD, Label, Profile, Shape, Stack};
-use super::unrecorded;
-use crate::clock::Nanos;
-use crate::lifecycle::ProcessLock;
-use crate::os::ticks;
-use crate::tables::gate::Gate;
-use crate::tables::table::Table;
-use crate::unwind::{self, Registers};
+use spanlock_base::clock::Nanos;
+use spanlock_base::fork::ProcessLock;
 
-/// A scraper keeps one collection going nearly all the time, and must not lock people out.
-static COLLECTIONS: [Gate<Collection>; 4] = [const { Gate::new() }; 4];
-/// How many collections need the timer, and the timer if any does.
-static TIMER: ProcessLock<(usize, Option<ticks::Source>)> = ProcessLock::new();
+use super::samples::Samples;
+use super::sources::{TABLE_FULL, row};
+use crate::os::timer;
+use crate::record::cpu::{Collection, on_signal};
 
+/// The CPU time between samples.
+const PERIOD: Nanos = Nanos(10_000_000);
 /// How soon a cancellation is noticed.
 const POLL: Duration = Duration::from_millis(50);
 
-struct Collection {
-    /// Stacks, with one counter each.
-    table: Table,
-    lost: AtomicU64,
-}
+/// How many collections need the timer, and the timer if any does.
+static TIMER: ProcessLock<(usize, Option<timer::Source>)> = ProcessLock::new();
 
-/// Samples the process's threads for `duration`. Up to four collections can run at once.
-///
-/// # Errors
-/// `Interrupted` as soon as `cancelled` returns true. `ResourceBusy` if too many collections are
-/// running, or if the program has a `SIGPROF` handler of its own.
-pub fn cpu(duration: Duration, cancelled: &dyn Fn() -> bool) -> io::Result<Profile> {
-    unrecorded(|| {
-        let collection = Collection {
-            table: Table::new(),
-            lost: AtomicU64::new(0),
-        };
-        let (started, used_before) = (Instant::now(), ticks::cpu_time());
-        let collect = || {
-            let _timer = Timer::start()?;
-            while let Some(left) = duration.checked_sub(started.elapsed()) {
-                if cancelled() {
-                    return Err(io::Error::new(
-                        ErrorKind::Interrupted,
-                        "the CPU profile was cancelled",
-                    ));
-                }
-                thread::sleep(left.min(POLL));
+pub(super) fn collect(duration: Duration, cancelled: &dyn Fn() -> bool) -> io::Result<Samples> {
+    const BUSY: &str = "too many CPU profiles are being collected";
+    const MISSED: &str =
+        "over a fifth of the CPU time was not sampled: SIGPROF was blocked, or ticks were merged";
+    let collection = Collection::new();
+    let (started, used_before) = (Instant::now(), timer::cpu_time());
+    let outcome = collection.record_during(|| {
+        let _timer = Timer::start()?;
+        while let Some(left) = duration.checked_sub(started.elapsed()) {
+            if cancelled() {
+                let reason = "the CPU profile was cancelled";
+                return Err(io::Error::new(ErrorKind::Interrupted, reason));
             }
-            Ok(())
-        };
-        let outcome = COLLECTIONS
-            .iter()
-            .find_map(|gate| gate.lend(&collection, thread::yield_now, collect));
-        outcome.unwrap_or_else(|| {
-            Err(io::Error::new(
-                ErrorKind::ResourceBusy,
-                "too many CPU profiles are being collected",
-            ))
-        })?;
-        Ok(collection.profile(started.elapsed(), ticks::cpu_time().since(used_before)))
-    })
+            thread::sleep(left.min(POLL));
+        }
+        Ok(())
+    });
+    outcome.ok_or_else(|| io::Error::new(ErrorKind::ResourceBusy, BUSY))??;
+    let duration = started.elapsed();
+    let due = timer::cpu_time().since(used_before).0 / PERIOD.0;
+
+    let (mut rows, mut taken) = (Vec::new(), 0);
+    collection.for_each_stack(|stack, count| {
+        rows.push(row(stack, None, [count, count * PERIOD.0, 0, 0]));
+        taken += count;
+    });
+    let comments = [
+        (collection.overflowed(), TABLE_FULL),
+        (due > 10 && taken * 5 < due * 4, MISSED),
+    ];
+    let mut samples = Samples::new(rows, PERIOD.0, &comments);
+    samples.duration = Some(duration);
+    Ok(samples)
 }
 
-impl Collection {
-    fn profile(&self, duration: Duration, used: Nanos) -> Profile {
-        let kept = self.table.entries().map(|entry| {
-            (
-                Stack::Calls(entry.key().collect()),
-                entry.counters[0].load(Relaxed),
-            )
-        });
-        let counts: Vec<_> = kept
-            .chain([(Stack::Lost, self.lost.load(Relaxed))])
-            .collect();
-        let ticks: u64 = counts.iter().map(|(_, count)| count).sum();
-        let due = used.0 / CPU_PERIOD.0;
-        let notes = profile::notes_that_apply([
-            (self.table.has_refused(), profile::TABLE_FULL),
-            (
-                due > 10 && ticks * 5 < due * 4,
-                "over a fifth of the CPU time was not sampled: SIGPROF was blocked, or ticks were merged",
-            ),
-        ]);
-        let values = |count: u64| [count as i64, (count * CPU_PERIOD.0) as i64, 0, 0];
-        let rows = counts
-            .into_iter()
-            .map(|(stack, count)| ((stack, Label::None), values(count)));
-        let mut profile = Profile::new(Shape::Cpu, rows, notes);
-        profile.duration = Some(duration);
-        profile
-    }
-}
-
-/// Keeps the ticks coming.
+/// Keeps the signals coming.
 struct Timer(());
 
 impl Timer {
     fn start() -> io::Result<Timer> {
         let (users, source) = &mut *TIMER.lock();
         if *users == 0 {
-            *source = Some(ticks::start(on_tick, CPU_PERIOD)?);
+            *source = Some(timer::start(on_signal, PERIOD)?);
         }
         *users += 1;
         Ok(Timer(()))
@@ -118,41 +74,8 @@ impl Drop for Timer {
         let (users, source) = &mut *TIMER.lock();
         *users = users.saturating_sub(1);
         if let Some(source) = source.take_if(|_| *users == 0) {
-            ticks::stop(source);
+            timer::stop(source);
         }
-    }
-}
-
-extern "C" fn on_tick(
-    _signal: libc::c_int,
-    _info: *mut libc::siginfo_t,
-    context: &libc::ucontext_t,
-) {
-    spanlock_base::errno::keep(|| count_tick(context));
-}
-
-fn count_tick(context: &libc::ucontext_t) {
-    let mut frames = [0; unwind::MAX_DEPTH];
-    let stack = unwind::interrupted_stack(Registers::interrupted(context), &mut frames);
-    for gate in &COLLECTIONS {
-        gate.visit(|collection| {
-            let counter = collection
-                .table
-                .intern(stack, 1)
-                .and_then(|entry| entry.counters.first());
-            counter.unwrap_or(&collection.lost).fetch_add(1, Relaxed);
-        });
-    }
-}
-
-/// Frees the places of collections whose threads a fork left behind. The kernel has stopped the timer.
-///
-/// # Safety
-/// The process has only this thread.
-pub(crate) unsafe fn forget_cpu_collections() {
-    for gate in &COLLECTIONS {
-        // SAFETY: no other thread exists, and this one is not in the handler, which does not fork.
-        unsafe { gate.reset() };
     }
 }
 
@@ -160,10 +83,10 @@ pub(crate) unsafe fn forget_cpu_collections() {
 mod tests {
     use std::os::unix::process::CommandExt;
     use std::process::Command;
-    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
     use super::*;
-    use crate::export::folded;
+    use crate::export::{cpu, folded};
 
     #[test]
     fn ticks_go_to_the_busy_thread_and_end_with_the_collection() {
@@ -188,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_program_started_by_exec_during_a_collection_survives() {
-        if !ticks::posix_timers_signal_the_running_thread() {
+        if !timer::posix_timers_signal_the_running_thread() {
             return;
         }
         let mut shell = Command::new("sh");

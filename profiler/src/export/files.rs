@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use spanlock_base::stderr;
 
-use super::{Kind, Profile, snapshot, unrecorded};
+use super::kinds::KINDS;
+use super::profile::{Profile, snapshot};
+use crate::record::thread::unrecorded;
 
 /// Writes `PROGRAM.PID.KIND.pb.gz` for each kind, and says on standard error what could not be written.
 pub(crate) fn write_files(directory: &Path) {
@@ -15,12 +17,11 @@ pub(crate) fn write_files(directory: &Path) {
             return complain("create the profile directory", directory, &error);
         }
         let process = format!("{}.{}", program_name(), std::process::id());
-        let kinds = [
-            (Kind::Mutex, "mutex"),
-            (Kind::Block, "block"),
-            (Kind::Heap, "heap"),
-        ];
-        for (profile, kind) in kinds.map(|(kind, name)| (snapshot(kind), name)) {
+        let profiles = KINDS
+            .iter()
+            .filter_map(|row| Some((snapshot(row.kind?), row.name)));
+        // All are taken before the first is written, so that they show the same moment.
+        for (profile, kind) in Vec::from_iter(profiles) {
             // Process ids come round again, in containers at every run.
             let names = (1..).map(|run| match run {
                 1 => format!("{process}.{kind}.pb.gz"),

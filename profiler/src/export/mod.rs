@@ -1,29 +1,36 @@
-//! Turns what was recorded into profiles.
+//! Turns what was recorded into profiles, and reads and writes pprof's format.
 //!
-//! `profile` copies the counters. `report` names the addresses through `symbols`, trims each stack
-//! by the rules of `origin`, and merges what has become equal. `pprof` and `text` write a report out.
-//! Every entry point runs [`unrecorded`], and none makes a recording thread wait.
+//! `kinds` has one row for each kind of profile, which names the function in `sources` or `cpu` that
+//! copies its `samples` out of the recorder. A `profile` is such a row with its samples. `symbolizer`
+//! names the addresses through `symbols`, trims each stack by the rules of `origin`, and merges what
+//! has become equal. The result is `symbolized`: it needs neither the process nor its files, and so
+//! is also what reading a file gives. `text` prints one.
+//!
+//! Every entry point that looks at this process runs [`unrecorded`], and none makes a recording
+//! thread wait.
 
-#[cfg(feature = "cpu")]
-#[cfg_attr(not(native), path = "no_cpu.rs")]
+#[cfg_attr(not(all(native, feature = "cpu")), path = "no_cpu.rs")]
 mod cpu;
 mod files;
+mod kinds;
 mod origin;
-mod pprof;
 mod profile;
-mod report;
+mod proto;
+mod samples;
+mod sources;
+mod symbolized;
+mod symbolizer;
 mod symbols;
 mod text;
 mod waits;
 
-#[cfg(feature = "cpu")]
-pub use cpu::cpu;
-#[cfg(all(native, feature = "cpu"))]
-pub(crate) use cpu::forget_cpu_collections;
 pub(crate) use files::write_files;
-pub use profile::{Kind, Profile, as_allocs, snapshot, unit, waiting};
-pub use report::{Frame, comments, frames, frames_of, symbol, symbols};
-pub use text::{folded, write_text};
+pub use kinds::{Descriptor, KINDS, Kind, Scope};
+pub use profile::{
+    Profile, as_allocs, collect, cpu, folded, snapshot, symbolize, waiting, write_text,
+};
+pub use symbolized::{Frame, Sample, Symbolized};
+pub use symbolizer::{frames, frames_of, symbols};
 pub use waits::{Histogram, LongWait, longest_waits, wait_histograms};
 
-pub use crate::thread::unrecorded;
+pub use crate::record::thread::unrecorded;

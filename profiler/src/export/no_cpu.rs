@@ -1,17 +1,15 @@
-//! The CPU profile, on targets where a stack cannot be taken safely in a signal handler.
+//! The CPU profile in a build without the sampler.
 
 use std::io;
 use std::time::Duration;
 
-use super::Profile;
+use super::samples::Samples;
 
-/// Not available on this target.
-///
-/// # Errors
-/// Always `Unsupported`.
-pub fn cpu(_duration: Duration, _cancelled: &dyn Fn() -> bool) -> io::Result<Profile> {
-    Err(io::Error::new(
-        io::ErrorKind::Unsupported,
-        "CPU profiles need Linux on x86-64 or aarch64",
-    ))
+pub(super) fn collect(_: Duration, _: &dyn Fn() -> bool) -> io::Result<Samples> {
+    let reason = match cfg!(feature = "cpu") {
+        // Elsewhere a stack cannot be taken safely in a signal handler.
+        true => "CPU profiles need Linux on x86-64 or aarch64",
+        false => "CPU profiles need spanlock's `cpu` feature, which is off in this program",
+    };
+    Err(io::Error::new(io::ErrorKind::Unsupported, reason))
 }

@@ -14,11 +14,13 @@ pub(super) enum Origin {
     Unknown,
 }
 
-const OUR_CRATES: [&str; 8] = [
+const OUR_CRATES: [&str; 10] = [
     "spanlock",
     "spanlock_allocator",
+    "spanlock_base",
     "spanlock_preload",
     "spanlock_profiler",
+    "spanlock_service",
     "spanlock_sync",
     "lock_api",
     "parking_lot",
@@ -27,12 +29,14 @@ const OUR_CRATES: [&str; 8] = [
 /// std's `HashMap` is hashbrown's, and `__gnu_cxx` is part of the C++ library, whose `std` matches too.
 const STD_CRATES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "__gnu_cxx"];
 /// Where our sources are in a checkout.
-const OUR_DIRECTORIES: [&str; 6] = [
+const OUR_DIRECTORIES: [&str; 8] = [
     "src/",
     "allocator/src/",
+    "base/src/",
     "compat/",
     "preload/src/",
     "profiler/src/",
+    "service/src/",
     "sync/src/",
 ];
 const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free free_sized free_aligned_sized \
@@ -49,7 +53,7 @@ pub(super) const RUST_ALLOCATOR: [&str; 4] = [
 /// not, depending on the tools that it finds.
 pub(super) const DROP_FRAMES: &str = concat!(
     r"(_ZN\d+)?(<|_\$LT\$|core.*drop_in_place(<|\$LT\$))?",
-    r"(spanlock(_allocator|_profiler|_sync)?|lock_api)(::|\.\.|\d).*",
+    r"(spanlock(_allocator|_base|_profiler|_service|_sync)?|lock_api)(::|\.\.|\d).*",
     r"|.*__rust_(alloc|alloc_zeroed|realloc|dealloc)",
 );
 
@@ -143,6 +147,12 @@ impl Origin {
             None => Origin::User,
         }
     }
+}
+
+/// Whether a frame is the standard library's, by its name or, as that may be bare, by its file.
+pub(super) fn is_std(name: &str, file: Option<&str>) -> bool {
+    Origin::of_name(name) == Origin::Std
+        || file.is_some_and(|file| Origin::of_file(file, None) == Origin::Std)
 }
 
 /// What follows the outermost ` as ` of `<Type as Trait>::method`.

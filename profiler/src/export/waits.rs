@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::unrecorded;
-use crate::contention::{self, BUCKET_BOUNDS, HISTOGRAM_COUNTERS, Ledger, LockName, StackId};
+use crate::record::contention::{self, BUCKET_BOUNDS, HISTOGRAM_COUNTERS, SiteType};
+use crate::record::thread::unrecorded;
+use crate::wait::{LockName, StackId};
 
 const LONGEST_WAITS: usize = 10;
 
@@ -23,15 +24,14 @@ pub struct LongWait {
 /// not crowd out the others.
 pub fn longest_waits() -> Vec<LongWait> {
     unrecorded(|| {
-        let longest = contention::sites(Ledger::Block).map(|site| {
-            let [_, _, longest] = site.read();
-            LongWait {
-                lock: site.lock,
+        let mut waits = Vec::new();
+        contention::for_each_site(SiteType::Block, |stack, lock, [_, _, longest]| {
+            waits.extend((longest != 0).then_some(LongWait {
+                lock,
                 waited: Duration::from_nanos(longest),
-                stack: site.stack,
-            }
+                stack,
+            }));
         });
-        let mut waits: Vec<LongWait> = longest.filter(|wait| !wait.waited.is_zero()).collect();
         waits.sort_unstable_by_key(|wait| std::cmp::Reverse(wait.waited));
         waits.truncate(LONGEST_WAITS);
         waits
@@ -55,25 +55,19 @@ pub struct Histogram {
 pub fn wait_histograms() -> Vec<Histogram> {
     unrecorded(|| {
         let mut by_name = BTreeMap::<&str, [u64; HISTOGRAM_COUNTERS]>::new();
-        for site in contention::sites(Ledger::Histogram) {
-            let totals = by_name.entry(site.lock.unwrap_or_default()).or_default();
-            for (total, value) in totals.iter_mut().zip(site.read::<HISTOGRAM_COUNTERS>()) {
+        let add = |_, lock: LockName, counters: [u64; HISTOGRAM_COUNTERS]| {
+            let totals = by_name.entry(lock.unwrap_or_default()).or_default();
+            for (total, value) in totals.iter_mut().zip(counters) {
                 *total = total.saturating_add(value);
             }
-        }
+        };
+        contention::for_each_site(SiteType::Histogram, add);
         let histograms = by_name.into_iter().map(|(lock, [sum, counts @ ..])| {
-            let up_to = |end: usize| {
-                counts[..end]
-                    .iter()
-                    .fold(0, |sum: u64, &count| sum.saturating_add(count))
-            };
+            let up_to = |end: usize| counts[..end].iter().copied().fold(0, u64::saturating_add);
+            let bucket = |(end, bound)| (Duration::from(bound), up_to(end));
             Histogram {
                 lock,
-                buckets: BUCKET_BOUNDS
-                    .iter()
-                    .enumerate()
-                    .map(|(index, &bound)| (bound.into(), up_to(index + 1)))
-                    .collect(),
+                buckets: (1..).zip(BUCKET_BOUNDS).map(bucket).collect(),
                 sum: Duration::from_nanos(sum),
                 count: up_to(counts.len()),
             }

@@ -20,16 +20,10 @@ pub(crate) fn auxiliary(key: c_ulong) -> u64 {
 /// request the call changes nothing, and its error tells whether the copy worked. Sandboxes allow it,
 /// since no threaded program runs without it.
 pub(crate) fn is_readable(address: u64) -> bool {
-    const BAD_REQUEST: c_int = -1;
+    const BAD_HOW: c_int = -1;
     // SAFETY: the kernel checks the address, and writes nothing.
     let result = errno::capture(|| unsafe {
-        libc::syscall(
-            libc::SYS_rt_sigprocmask,
-            BAD_REQUEST,
-            address,
-            0usize,
-            8usize,
-        )
+        libc::syscall(libc::SYS_rt_sigprocmask, BAD_HOW, address, 0usize, 8usize)
     });
     result == (-1, libc::EINVAL)
 }
@@ -54,17 +48,13 @@ pub(crate) unsafe fn read_word(address: u64) -> u64 {
 /// An address above every frame of the stack that this thread was created with, in the same mapping.
 pub(crate) fn top_of_own_stack() -> u64 {
     // SAFETY: these calls take nothing and cannot fail.
-    let (is_main, descriptor) = unsafe {
-        (
-            libc::syscall(libc::SYS_gettid) == libc::getpid().into(),
-            libc::pthread_self(),
-        )
-    };
+    let is_main = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
     // The kernel puts its random bytes above the first frame. glibc and musl do so with a thread's descriptor.
     if is_main {
         auxiliary(libc::AT_RANDOM)
     } else {
-        descriptor as usize as u64
+        // SAFETY: as above.
+        unsafe { libc::pthread_self() as usize as u64 }
     }
 }
 

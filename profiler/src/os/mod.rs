@@ -1,6 +1,7 @@
 //! What only the profiler asks of the system. `cfg(native)` is Linux on x86-64 or aarch64.
 
-#[cfg(all(native, feature = "profile"))]
+#[cfg(native)]
 pub(crate) mod linux;
 #[cfg(all(native, feature = "cpu"))]
-pub(crate) mod ticks;
+pub(crate) mod timer;
+pub(crate) mod words;

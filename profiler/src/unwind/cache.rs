@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::cfi::Rule;
-use crate::tables::mix;
+use crate::hash::mix;
 
 /// 64 KiB, of which a program touches what it uses. Two slots to a set keep a pair of hot calls
 /// from evicting each other for ever.

@@ -123,7 +123,7 @@ fn evaluate(
     let entry = section.fde_from_offset(bases, offset, EhFrame::cie_from_offset);
     let entry = entry.as_ref().ok().filter(|entry| entry.contains(pc))?;
     let common = entry.cie();
-    let mut machine = Machine {
+    let mut evaluator = Evaluator {
         code_unit: common.code_alignment_factor(),
         data_unit: common.data_alignment_factor(),
         return_register: common.return_address_register(),
@@ -133,18 +133,18 @@ fn evaluate(
         remembered: Default::default(),
         depth: 0,
     };
-    machine.run(common.instructions(section, bases), pc)?;
-    machine.initial = machine.row;
-    machine.run(entry.instructions(section, bases), pc)?;
-    machine.row.rule()
+    evaluator.run(common.instructions(section, bases), pc)?;
+    evaluator.initial = evaluator.row;
+    evaluator.run(entry.instructions(section, bases), pc)?;
+    evaluator.row.rule()
 }
 
 /// Where a register of the caller is.
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum Saved {
     #[default]
     Unchanged,
-    FromCfa(i64),
+    AtCfa(i64),
     Unknown,
 }
 
@@ -153,8 +153,8 @@ struct Row {
     /// `None` if the CFA is given by an expression.
     cfa_register: Option<Register>,
     cfa_offset: i64,
-    fp: Place,
-    return_address: Place,
+    fp: Saved,
+    return_address: Saved,
 }
 
 impl Row {
@@ -165,8 +165,8 @@ impl Row {
             _ => return None,
         };
         let pack = |field: Field, place| match place {
-            Place::Unchanged => Some(0),
-            Place::FromCfa(offset @ ..0) => field.pack(offset.checked_neg()?),
+            Saved::Unchanged => Some(0),
+            Saved::AtCfa(offset @ ..0) => field.pack(offset.checked_neg()?),
             _ => None,
         };
         let saved = pack(SAVED_FP, self.fp)? | pack(SAVED_RETURN, self.return_address)?;
@@ -176,7 +176,7 @@ impl Row {
     }
 }
 
-struct Machine {
+struct Evaluator {
     code_unit: u64,
     data_unit: i64,
     return_register: Register,
@@ -189,7 +189,7 @@ struct Machine {
     depth: usize,
 }
 
-impl Machine {
+impl Evaluator {
     /// Carries out the instructions that apply at `pc`.
     fn run(&mut self, mut instructions: CallFrameInstructionIter<Bytes>, pc: u64) -> Option<()> {
         while self.location <= pc
@@ -225,15 +225,15 @@ impl Machine {
             Op::DefCfaOffset { offset } => row.cfa_offset = offset as i64,
             Op::DefCfaOffsetSf { factored_offset } => row.cfa_offset = scaled(factored_offset),
             Op::DefCfaExpression { .. } => row.cfa_register = None,
-            Op::SameValue { register } => self.set(register, Place::Unchanged),
+            Op::SameValue { register } => self.set(register, Saved::Unchanged),
             Op::Offset {
                 register,
                 factored_offset,
-            } => self.set(register, Place::FromCfa(scaled(factored_offset as i64))),
+            } => self.set(register, Saved::AtCfa(scaled(factored_offset as i64))),
             Op::OffsetExtendedSf {
                 register,
                 factored_offset,
-            } => self.set(register, Place::FromCfa(scaled(factored_offset))),
+            } => self.set(register, Saved::AtCfa(scaled(factored_offset))),
             Op::Undefined { register }
             | Op::ValOffset { register, .. }
             | Op::ValOffsetSf { register, .. }
@@ -242,7 +242,7 @@ impl Machine {
                 ..
             }
             | Op::Expression { register, .. }
-            | Op::ValExpression { register, .. } => self.set(register, Place::Unknown),
+            | Op::ValExpression { register, .. } => self.set(register, Saved::Unknown),
             Op::Restore {
                 register: Registers::FP,
             } => row.fp = self.initial.fp,
@@ -261,7 +261,7 @@ impl Machine {
     }
 
     /// Ignores the registers that a walk does not follow.
-    fn set(&mut self, register: Register, place: Place) {
+    fn set(&mut self, register: Register, place: Saved) {
         if register == Registers::FP {
             self.row.fp = place;
         } else if register == self.return_register {

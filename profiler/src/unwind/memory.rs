@@ -14,8 +14,16 @@ const REACH: u64 = 64 << 20;
 /// An epilogue's rule may point at a register that was just popped, below the stack pointer.
 const RED_ZONE: u64 = 128;
 
-/// What a thread has learned about the stack that it was created with. Zeros at first.
-pub(crate) struct OwnStack {
+spanlock_base::local! {
+    static OWN_STACK: OwnStack = OwnStack {
+        readable: Cell::new(0),
+        top: Cell::new(0),
+        floor: Cell::new(0),
+    };
+}
+
+/// What a thread has learned about the stack that it was created with.
+struct OwnStack {
     /// Everything from `readable` up to `top` stays mapped for as long as the thread lives.
     readable: Cell<u64>,
     top: Cell<u64>,
@@ -25,7 +33,7 @@ pub(crate) struct OwnStack {
 
 impl OwnStack {
     #[inline]
-    pub(super) fn reader(&self, sp: u64) -> StackReader {
+    fn reader(&self, sp: u64) -> StackReader {
         if sp < self.readable.get() || self.top.get() == 0 {
             self.extend_to(sp);
         }
@@ -65,6 +73,12 @@ pub(super) struct StackReader {
 }
 
 impl StackReader {
+    /// For a walk that may use, and add to, what this thread knows of its own stack.
+    #[inline]
+    pub(super) fn own(sp: u64) -> Self {
+        OWN_STACK.with(|stack| stack.reader(sp))
+    }
+
     pub(super) fn unknown(sp: u64) -> Self {
         Self {
             sp,

@@ -11,71 +11,51 @@ mod memory;
 pub(crate) mod module;
 mod registers;
 
-pub(crate) use memory::OwnStack;
 use memory::StackReader;
+use module::{Finder, Module};
 pub(crate) use registers::Registers;
-
-use crate::tables::table::{EntryId, Table};
-use crate::thread;
 
 /// Deep enough for async code in a debug build, at 1 KiB of the caller's stack. The outermost frames
 /// of a deeper stack are left off.
-pub(crate) const MAX_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 
-/// Takes this thread's stack and puts it in `table`.
+/// Shows `visit` this thread's stack, from the caller outwards.
 #[inline(never)]
-pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
+pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
     let mut frames = [0; MAX_DEPTH];
     let registers = Registers::here();
-    let reader = thread::with(|thread| thread.stack.reader(registers.sp));
+    let stack = walk(registers, StackReader::own(registers.sp), &mut frames);
     // The first frame is this function's own.
-    let callers = walk(registers, reader, &mut frames)
-        .get(1..)
-        .filter(|callers| !callers.is_empty())?;
-    table.intern(callers, 0).map(|entry| entry.id)
+    visit(stack.get(1..).unwrap_or_default())
 }
 
-/// The stack of the code that a signal interrupted. This touches no thread-local storage, which may
-/// allocate on first use in a library that was loaded by `dlopen`.
-#[cfg(feature = "cpu")]
-pub(crate) fn interrupted_stack(registers: Registers, frames: &mut [u64; MAX_DEPTH]) -> &[u64] {
-    walk(registers, StackReader::unknown(registers.sp), frames)
+/// Shows `visit` the stack that has these registers, such as one that a signal interrupted. This touches
+/// no thread-local storage, which may allocate on first use in a library that was loaded by `dlopen`.
+pub(crate) fn with_stack_at<R>(registers: Registers, visit: impl FnOnce(&[u64]) -> R) -> R {
+    let reader = StackReader::unknown(registers.sp);
+    visit(walk(registers, reader, &mut [0; MAX_DEPTH]))
 }
 
-/// Whether glibc's dynamic loader is among the nearest callers from outside this library.
-#[cfg(feature = "preload")]
+/// Whether this thread is in a callback of glibc's `dl_iterate_phdr`, or glibc's dynamic loader is among
+/// the nearest callers from outside this module.
 #[inline(never)]
-pub(crate) fn called_by_loader() -> bool {
-    const NEAREST: usize = 16;
-    let mut frames = [0; MAX_DEPTH];
-    let registers = Registers::here();
-    // musl's loader is its whole C library, and so has a frame on every stack.
-    let loader = module::Module::loader().filter(|_| cfg!(target_env = "gnu"));
-    let (Some(loader), Some(own)) = (loader, module::Finder::new().find(registers.pc)) else {
-        return false;
-    };
-    let stack = walk(registers, StackReader::unknown(registers.sp), &mut frames);
-    let callers = stack
-        .iter()
-        .skip_while(|&&pc| own.code_around(pc).is_some());
-    callers
-        .take(NEAREST)
-        .any(|&pc| loader.code_around(pc).is_some())
-}
-
-/// Whether this thread is inside a callback of glibc's `dl_iterate_phdr`.
-#[inline(never)]
-pub(crate) fn inside_library_walk() -> bool {
-    /// More than the function's code. A caller just past its end only gives a needless yes.
+pub(crate) fn is_inside_loader() -> bool {
+    /// More than the code of `dl_iterate_phdr`. A caller just past its end only gives a needless yes.
     const LENGTH: u64 = 1024;
+    const NEAREST: usize = 16;
+    // musl's loader is its whole C library, and so has a frame on every stack.
     if !cfg!(target_env = "gnu") {
         return false;
     }
-    let start = (libc::dl_iterate_phdr as *const ()).addr() as u64;
-    let mut frames = [0; MAX_DEPTH];
+    let iterate = (libc::dl_iterate_phdr as *const ()).addr() as u64;
     let registers = Registers::here();
-    let stack = walk(registers, StackReader::unknown(registers.sp), &mut frames);
-    stack.iter().any(|pc| (start..start + LENGTH).contains(pc))
+    let (own, loader) = (Module::containing(registers.pc), Module::loader());
+    let is_in = |module: &Option<Module>, pc| module.iter().any(|it| it.code_around(pc).is_some());
+    with_stack_at(registers, |stack| {
+        let outside = stack.iter().skip_while(|&&pc| is_in(&own, pc));
+        outside.take(NEAREST).any(|&pc| is_in(&loader, pc))
+            || stack.iter().any(|pc| pc.wrapping_sub(iterate) < LENGTH)
+    })
 }
 
 /// Fills `frames` with the address in `registers`, and then an address inside each enclosing call.
@@ -84,7 +64,7 @@ fn walk(
     mut reader: StackReader,
     frames: &mut [u64; MAX_DEPTH],
 ) -> &[u64] {
-    let mut modules = module::Finder::new();
+    let mut modules = Finder::default();
     let mut depth = 0;
     while depth < MAX_DEPTH {
         let pc = registers.pc;
@@ -94,7 +74,7 @@ fn walk(
             break;
         };
         let rule = cache::get(pc ^ identity).or_else(|| {
-            let rule = cfi::rule_at(&modules.find(pc)?, pc);
+            let rule = cfi::rule_at(&Module::containing(pc)?, pc);
             cache::put(pc ^ identity, rule);
             Some(rule)
         });
@@ -146,11 +126,7 @@ mod tests {
             black_box(both_stacks(depth))
         }
         match depth {
-            0 => {
-                let table = Table::new();
-                let id = intern_stack(&table).unwrap();
-                (table.get(id).unwrap().key().collect(), reference())
-            }
+            0 => (with_stack(<[u64]>::to_vec), reference()),
             _ if depth.is_multiple_of(3) => black_box(realigned(depth - 1)),
             _ => black_box(both_stacks(depth - 1)),
         }
@@ -165,6 +141,18 @@ mod tests {
             assert!(ours.len() > 14, "{ours:x?}");
             assert_eq!(ours[1..], reference[start..]);
         }
+    }
+
+    #[test]
+    #[cfg(target_env = "gnu")]
+    fn a_callback_of_the_loader_is_told_from_ordinary_code() {
+        extern "C" fn callback(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+            1 + c_int::from(is_inside_loader())
+        }
+        assert!(!is_inside_loader());
+        // SAFETY: the callback reads none of its arguments.
+        let answer = unsafe { libc::dl_iterate_phdr(Some(callback), std::ptr::null_mut()) };
+        assert_eq!(answer, 2);
     }
 
     #[test]

@@ -10,8 +10,8 @@ use std::{ptr, slice};
 
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
+use crate::hash::mix;
 use crate::os::linux::{self, SMALLEST_PAGE};
-use crate::tables::mix;
 
 /// A loaded ELF file.
 pub(crate) struct Module {
@@ -28,13 +28,9 @@ impl Module {
             return None;
         }
         let count = linux::auxiliary(libc::AT_PHNUM) as usize;
+        let first = ptr::with_exposed_provenance::<Elf64_Phdr>(address as usize);
         // SAFETY: the kernel says that the executable's program headers are there.
-        let headers = unsafe {
-            slice::from_raw_parts(
-                ptr::with_exposed_provenance::<Elf64_Phdr>(address as usize),
-                count,
-            )
-        };
+        let headers = unsafe { slice::from_raw_parts(first, count) };
         match headers.iter().find(|header| header.p_type == libc::PT_PHDR) {
             Some(own) => Some(Module {
                 bias: address.wrapping_sub(own.p_vaddr),
@@ -45,9 +41,21 @@ impl Module {
         }
     }
 
-    #[cfg(feature = "preload")]
     pub(super) fn loader() -> Option<Module> {
         Self::mapped_at(linux::auxiliary(libc::AT_BASE))
+    }
+
+    #[cold]
+    pub(super) fn containing(pc: u64) -> Option<Module> {
+        let executable = Module::executable()?;
+        if executable.code_around(pc).is_some() {
+            return Some(executable);
+        }
+        let start = match linux::object_finder() {
+            Some(find) => find.object_at(pc)?.start,
+            None => nearest_library(&executable, pc)?,
+        };
+        Module::mapped_at(start).filter(|module| module.code_around(pc).is_some())
     }
 
     /// The module whose ELF header is at `start`, if there is one.
@@ -104,10 +112,8 @@ impl Module {
     }
 
     pub(super) fn eh_frame_hdr(&self) -> Option<u64> {
-        Some(
-            self.addresses(self.segments(libc::PT_GNU_EH_FRAME).next()?)
-                .start,
-        )
+        let segment = self.segments(libc::PT_GNU_EH_FRAME).next()?;
+        Some(self.addresses(segment).start)
     }
 
     pub(crate) fn bytes_of(&self, segment: &Elf64_Phdr) -> Option<&[u8]> {
@@ -123,17 +129,14 @@ impl Module {
         let segment = readable
             .map(|segment| self.addresses(segment))
             .find(|segment| segment.contains(&address))?;
+        let start = ptr::with_exposed_provenance(address as usize);
         // SAFETY: the loader mapped the segment, and nobody writes the tables and notes that we read.
-        Some(unsafe {
-            slice::from_raw_parts(
-                ptr::with_exposed_provenance(address as usize),
-                (segment.end - address) as usize,
-            )
-        })
+        Some(unsafe { slice::from_raw_parts(start, (segment.end - address) as usize) })
     }
 }
 
 /// Looks up the modules of one walk.
+#[derive(Default)]
 pub(super) struct Finder {
     /// The module of the last frame, which most frames share with the one before.
     last: Range<u64>,
@@ -141,13 +144,6 @@ pub(super) struct Finder {
 }
 
 impl Finder {
-    pub(super) fn new() -> Self {
-        Self {
-            last: 0..0,
-            identity: 0,
-        }
-    }
-
     /// A number that tells the module at `pc` from others that were unloaded from the same place,
     /// or `None` if it is known to be in no module.
     ///
@@ -166,19 +162,6 @@ impl Finder {
             };
         }
         Some(self.identity)
-    }
-
-    #[cold]
-    pub(super) fn find(&self, pc: u64) -> Option<Module> {
-        let executable = Module::executable()?;
-        if executable.code_around(pc).is_some() {
-            return Some(executable);
-        }
-        let start = match linux::object_finder() {
-            Some(find) => find.object_at(pc)?.start,
-            None => nearest_library(&executable, pc)?,
-        };
-        Module::mapped_at(start).filter(|module| module.code_around(pc).is_some())
     }
 }
 
@@ -255,7 +238,7 @@ mod tests {
             nearest_library(&Module::executable().unwrap(), pc),
             Some(expected)
         );
-        let library = Finder::new().find(pc).unwrap();
+        let library = Module::containing(pc).unwrap();
         assert_eq!(library.bias, expected);
         assert!(library.eh_frame_hdr().is_some());
     }

@@ -1,13 +1,10 @@
 //! Stacks from the system's unwinder, on the targets that spanlock's own does not cover.
 
-use crate::tables::table::{EntryId, Table};
-use crate::thread;
-
 const MAX_DEPTH: usize = 128;
 
-/// Takes this thread's stack and puts it in `table`.
+/// Shows `visit` this thread's stack. The system's unwinder may allocate.
 #[inline(never)]
-pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
+pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
     let mut frames = [0; MAX_DEPTH];
     let mut depth = 0;
     let push = |frame: &backtrace::Frame| {
@@ -18,8 +15,7 @@ pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
         }
         depth < MAX_DEPTH
     };
-    // The system's unwinder may allocate, and that must not be sampled in turn.
-    let trace = || {
+    spanlock_base::errno::keep(|| {
         if cfg!(all(windows, target_pointer_width = "32")) {
             backtrace::trace(push);
         } else {
@@ -27,9 +23,6 @@ pub(crate) fn intern_stack(table: &Table) -> Option<EntryId> {
             // without it keeps this thread from waiting for one that is naming frames.
             unsafe { backtrace::trace_unsynchronized(push) };
         }
-    };
-    spanlock_base::errno::keep(|| thread::unrecorded(trace));
-    (depth > 0)
-        .then(|| table.intern(&frames[..depth], 0))?
-        .map(|entry| entry.id)
+    });
+    visit(&frames[..depth])
 }

@@ -3,22 +3,17 @@
 use std::io::{self, Write};
 
 use inferno::flamegraph::{self, Options};
-use spanlock_profiler::export::{self, Profile};
+use spanlock_profiler::export::Symbolized;
 
 use super::pages::escape;
 
 /// Narrower frames, in percent of the whole, are left out. It bounds a large profile's page.
 const NARROWEST: f64 = 0.05;
 
-pub(super) fn draw(title: String, profile: &Profile, svg: &mut Vec<u8>) -> io::Result<()> {
-    let notes = export::comments(profile);
-    draw_stacks(
-        title,
-        &export::folded(profile),
-        export::unit(profile),
-        &notes,
-        svg,
-    )
+pub(super) fn draw(title: String, profile: &Symbolized, svg: &mut Vec<u8>) -> io::Result<()> {
+    let notes = Vec::from_iter(profile.comments().map(str::to_owned));
+    let (_, unit) = profile.sample_types()[profile.default_type()];
+    draw_stacks(title, &profile.folded(), unit, &notes, svg)
 }
 
 /// inferno logs when it meets a bad line or no samples, and the application's logger may be

@@ -5,8 +5,9 @@
 use std::path::Path;
 use std::{env, process};
 
+use spanlock_profiler::export::{Descriptor, KINDS, Scope};
+
 use super::memory::{self, Figure};
-use super::profiles::Source;
 use crate::live::LiveLocks;
 use crate::message::{PLAIN_TEXT, Response};
 
@@ -61,7 +62,7 @@ fn page(title: &str, up: &str, content: &str) -> Response {
 }
 
 pub(super) fn index() -> Response {
-    let rows: String = Source::ALL.into_iter().map(index_row).collect();
+    let rows: String = KINDS.iter().copied().map(index_row).collect();
     let content = format!(
         r#"<table>
 <tr><th>Profile<th>What it shows<th>Flame graph<th>Other forms
@@ -75,22 +76,19 @@ the next N seconds only. There are also Go's <a href="cmdline">cmdline</a> and
     page("Profiles", "../", &content)
 }
 
-fn index_row(source: Source) -> String {
-    let name = source.name();
+fn index_row(kind: &Descriptor) -> String {
+    let name = kind.route;
     let link = |query: &str, label: &str| format!(r#"<a href="{name}{query}">{label}</a> "#);
     let next = link("?format=svg&amp;seconds=10", "next 10 s");
     let forms = link("", "pprof") + &link("?debug=1", "text");
-    let (graphs, forms) = match source {
-        Source::Cpu if cfg!(feature = "cpu") => (next, link("?seconds=10", "pprof of next 10 s")),
-        Source::Cpu => ("needs the <code>cpu</code> feature".into(), String::new()),
-        Source::Waiting => (link("?format=svg", "now"), forms),
-        Source::Heap => (link("?format=svg", "now") + &next, forms),
-        _ => (link("?format=svg", "since start") + &next, forms),
+    let (graphs, forms) = match kind.scope {
+        Scope::Window if cfg!(feature = "cpu") => (next, link("?seconds=10", "pprof of next 10 s")),
+        Scope::Window => ("needs the <code>cpu</code> feature".into(), String::new()),
+        Scope::Instant => (link("?format=svg", "now"), forms),
+        Scope::Level => (link("?format=svg", "now") + &next, forms),
+        Scope::SinceStart => (link("?format=svg", "since start") + &next, forms),
     };
-    format!(
-        "<tr><th>{name}<td>{}<td>{graphs}<td>{forms}\n",
-        source.about()
-    )
+    format!("<tr><th>{name}<td>{}<td>{graphs}<td>{forms}\n", kind.about)
 }
 
 pub(super) fn locks(view: &LiveLocks, style: Style) -> Response {

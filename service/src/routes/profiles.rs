@@ -1,111 +1,31 @@
 //! Collects a profile and encodes it.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
 
-use spanlock_profiler::export::{self, Kind, Profile};
+use spanlock_profiler::export::{self, Descriptor, KINDS, Profile};
 
 use super::flame_graph;
 use super::query::{Format, Query};
 use crate::message::{PLAIN_TEXT, Response, Status};
 use crate::workers::Client;
 
-#[derive(Clone, Copy)]
-pub(super) enum Source {
-    Mutex,
-    Block,
-    Waiting,
-    Heap,
-    Allocs,
-    Cpu,
-}
+/// The kind of profile that a request names.
+pub(super) struct Source(&'static Descriptor);
 
 impl Source {
-    pub const ALL: [Self; 6] = [
-        Self::Mutex,
-        Self::Block,
-        Self::Waiting,
-        Self::Heap,
-        Self::Allocs,
-        Self::Cpu,
-    ];
-
     pub fn named(name: &str) -> Result<Self, Response> {
-        let source = Self::ALL.into_iter().find(|source| source.name() == name);
-        source.ok_or_else(|| {
-            let names = Self::ALL.map(Self::name).join(", ");
-            Response::error(
-                Status::NotFound,
-                format!("unknown profile: there are {names}"),
-            )
-        })
-    }
-
-    /// Go's name for it, which is what scrapers ask for.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mutex => "mutex",
-            Self::Block => "block",
-            Self::Waiting => "goroutine",
-            Self::Heap => "heap",
-            Self::Allocs => "allocs",
-            Self::Cpu => "profile",
-        }
-    }
-
-    pub fn about(self) -> &'static str {
-        match self {
-            Self::Mutex => "Who held a lock while others waited",
-            Self::Block => "Who waited for a lock",
-            Self::Waiting => "Who is waiting for a lock right now",
-            Self::Heap => "Where the memory in use was allocated",
-            Self::Allocs => "Where memory was allocated, freed or not",
-            Self::Cpu => "Where CPU time goes",
-        }
-    }
-
-    fn collect(self, window: Option<Duration>, client: &Client) -> io::Result<Profile> {
-        let snapshot: fn() -> Profile = match self {
-            Self::Mutex => || export::snapshot(Kind::Mutex),
-            Self::Block => || export::snapshot(Kind::Block),
-            Self::Waiting => export::waiting,
-            Self::Heap | Self::Allocs => || export::snapshot(Kind::Heap),
-            Self::Cpu => return cpu(window, client),
-        };
-        let mut profile = snapshot();
-        if let Some(window) = window {
-            if !client.stays_for(window) {
-                return Err(ErrorKind::Interrupted.into());
-            }
-            profile = snapshot().since(&profile);
-        }
-        Ok(match self {
-            Self::Allocs => export::as_allocs(profile),
-            _ => profile,
+        let kind = KINDS.iter().find(|kind| kind.route == name);
+        kind.map(|&kind| Self(kind)).ok_or_else(|| {
+            let names = Vec::from_iter(KINDS.iter().map(|kind| kind.route)).join(", ");
+            let message = format!("unknown profile: there are {names}");
+            Response::error(Status::NotFound, message)
         })
     }
 }
 
-#[cfg(feature = "cpu")]
-fn cpu(window: Option<Duration>, client: &Client) -> io::Result<Profile> {
-    /// Go's default, which the pprof client's timeout allows for.
-    const WINDOW: Duration = Duration::from_secs(30);
-
-    export::cpu(window.unwrap_or(WINDOW), &|| {
-        !client.stays_for(Duration::ZERO)
-    })
-}
-
-#[cfg(not(feature = "cpu"))]
-fn cpu(_: Option<Duration>, _: &Client) -> io::Result<Profile> {
-    let message = "CPU profiles need spanlock's `cpu` feature, which is off in this program";
-    Err(io::Error::new(ErrorKind::Unsupported, message))
-}
-
-pub(super) fn answer(source: Source, query: Query, client: &Client) -> Response {
-    source
-        .collect(query.window, client)
-        .and_then(|profile| encode(source, query, &profile))
+pub(super) fn answer(Source(kind): Source, query: Query, client: &Client) -> Response {
+    export::collect(kind, query.window, &|time| client.stays_for(time))
+        .and_then(|profile| encode(kind, query, &profile))
         .unwrap_or_else(|error| match error.kind() {
             ErrorKind::Interrupted => Response::error(
                 Status::RequestTimeout,
@@ -117,12 +37,12 @@ pub(super) fn answer(source: Source, query: Query, client: &Client) -> Response 
         })
 }
 
-fn encode(source: Source, query: Query, profile: &Profile) -> io::Result<Response> {
+fn encode(kind: &Descriptor, query: Query, profile: &Profile) -> io::Result<Response> {
     let mut body = Vec::new();
     Ok(match query.format {
         Format::Pprof => {
             profile.write_pprof(&mut body)?;
-            let disposition = format!("attachment; filename=\"{}\"", source.name());
+            let disposition = format!("attachment; filename=\"{}\"", kind.route);
             Response::ok("application/octet-stream", body)
                 .header("Content-Disposition", disposition)
         }
@@ -131,9 +51,9 @@ fn encode(source: Source, query: Query, profile: &Profile) -> io::Result<Respons
             Response::ok(PLAIN_TEXT, body)
         }
         Format::FlameGraph => {
-            let mut title = format!("{}: {}", source.name(), source.about());
+            let mut title = format!("{}: {}", kind.route, kind.about);
             title.extend(query.window.map(|window| format!(", over {window:?}")));
-            flame_graph::draw(title, profile, &mut body)?;
+            flame_graph::draw(title, &export::symbolize(profile), &mut body)?;
             Response::ok("image/svg+xml", body)
         }
     })

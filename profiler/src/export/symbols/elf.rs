@@ -10,10 +10,10 @@ use std::time::SystemTime;
 use addr2line::Loader;
 use object::read::elf::{ElfFile64, NoteIterator};
 use object::{LittleEndian, Object, ObjectSegment};
+use spanlock_base::fork::ProcessLock;
 
-use super::regions::{self, Key, Region};
-use super::{Line, LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
-use crate::lifecycle::ProcessLock;
+use super::maps::{self, Key, Region};
+use super::names::{Line, LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
 use crate::unwind::module::Module;
 
 static CACHE: ProcessLock<HashMap<Key, Cached>> = ProcessLock::new();
@@ -28,7 +28,7 @@ struct Cached {
 
 pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
     let mut cache = CACHE.lock();
-    let regions = regions::all();
+    let regions = maps::all();
     let cached_addresses: usize = cache.values().map(|cached| cached.lines.len()).sum();
     if cached_addresses > MOST_CACHED_ADDRESSES.max(2 * addresses.len()) {
         cache.clear();
@@ -54,42 +54,33 @@ pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
         cached.look_up(region, wanted);
         let index = symbols.mappings.len();
         symbols.mappings.push(cached.mapping.clone());
-        let lines = |address| cached.lines.get(address).cloned().unwrap_or_default();
-        symbols.places.extend(
-            wanted
-                .iter()
-                .map(|address| (*address, (index, lines(address)))),
-        );
+        for address in wanted {
+            let lines = cached.lines.get(address).cloned().unwrap_or_default();
+            symbols.addresses.insert(*address, (Some(index), lines));
+        }
     }
     symbols
 }
 
 impl Cached {
     fn new(region: &Region) -> Cached {
-        let source = Source::of(region);
-        let executable = Module::executable().filter(|_| region.is_executable);
-        let in_file = source.as_ref().map(|source| source.build_id.clone());
-        let build_id = region
-            .is_executable
-            .then(executable_build_id)
-            .or(in_file)
-            .unwrap_or_default();
+        let (mut build_id, mut bias, naming) = match ObjectFile::of(region) {
+            Some(file) => (file.build_id, file.bias, file.naming),
+            None => (Vec::new(), 0, Naming::Unreadable),
+        };
+        if let Some(executable) = Module::executable().filter(|_| region.is_executable) {
+            (build_id, bias) = (executable_build_id(), executable.bias);
+        }
         Cached {
             mapping: Mapping {
                 start: region.key.addresses.start,
                 limit: region.key.addresses.end,
                 file_offset: region.key.file_offset,
-                bias: executable
-                    .map(|module| module.bias)
-                    .or(source.as_ref().map(|source| source.bias))
-                    .unwrap_or(0),
+                bias,
                 path: region.path.to_string_lossy().into_owned(),
                 build_id: build_id.iter().map(|byte| format!("{byte:02x}")).collect(),
-                naming: source
-                    .as_ref()
-                    .map_or(Naming::Unreadable, |source| source.naming),
+                naming,
             },
-
             modified: modified(region),
             lines: HashMap::new(),
         }
@@ -102,15 +93,12 @@ impl Cached {
     }
 
     fn look_up(&mut self, region: &Region, addresses: &[u64]) {
-        let missing: Vec<u64> = addresses
-            .iter()
-            .copied()
-            .filter(|address| !self.lines.contains_key(address))
-            .collect();
+        let mut missing = addresses.to_vec();
+        missing.retain(|address| !self.lines.contains_key(address));
         if missing.is_empty() {
             return;
         }
-        let Some(loader) = Source::of(region).and_then(|source| Loader::new(source.path).ok())
+        let Some(loader) = ObjectFile::of(region).and_then(|file| Loader::new(file.path).ok())
         else {
             self.mapping.naming = Naming::Unreadable;
             return;
@@ -120,15 +108,10 @@ impl Cached {
         let checkout = is_ours
             .then(|| checkout(&loader, own_address.wrapping_sub(self.mapping.bias)))
             .flatten();
-        let mut maker = LineMaker {
-            checkout,
-            ..LineMaker::default()
-        };
+        let mut maker = LineMaker::new(checkout);
         for address in missing {
-            self.lines.insert(
-                address,
-                lines_at(&loader, address.wrapping_sub(self.mapping.bias), &mut maker).into(),
-            );
+            let lines = lines_at(&loader, address.wrapping_sub(self.mapping.bias), &mut maker);
+            self.lines.insert(address, lines.into());
         }
     }
 }
@@ -176,29 +159,29 @@ fn checkout(loader: &Loader, address: u64) -> Option<String> {
 }
 
 /// A file that can be read, and is the one that a region was mapped from.
-struct Source {
+struct ObjectFile {
     path: PathBuf,
     build_id: Vec<u8>,
     bias: u64,
     naming: Naming,
 }
 
-impl Source {
-    fn of(region: &Region) -> Option<Source> {
+impl ObjectFile {
+    fn of(region: &Region) -> Option<ObjectFile> {
         let by_path = (!region.deleted)
-            .then(|| Source::read(&region.path, &region.key))
+            .then(|| ObjectFile::read(&region.path, &region.key))
             .flatten();
         if !region.is_executable {
             return by_path;
         }
         // A deployment may have replaced the executable, and the kernel still has the one that runs.
-        let is_running = |source: &Source| source.build_id == executable_build_id();
+        let is_running = |file: &ObjectFile| file.build_id == executable_build_id();
         let by_kernel =
-            || Source::read(Path::new("/proc/self/exe"), &region.key).filter(is_running);
+            || ObjectFile::read(Path::new("/proc/self/exe"), &region.key).filter(is_running);
         by_path.filter(is_running).or_else(by_kernel)
     }
 
-    fn read(path: &Path, region: &Key) -> Option<Source> {
+    fn read(path: &Path, region: &Key) -> Option<ObjectFile> {
         // SAFETY: the process runs code from this file, so changing it in place is already undefined.
         let bytes = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
         let file = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
@@ -214,7 +197,7 @@ impl Source {
             .address()
             .wrapping_sub(segment.file_range().0)
             .wrapping_add(region.file_offset);
-        Some(Source {
+        Some(ObjectFile {
             path: path.to_owned(),
             build_id: file.build_id().ok().flatten().unwrap_or_default().to_vec(),
             bias: region.addresses.start.wrapping_sub(start_in_file),

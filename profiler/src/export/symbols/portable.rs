@@ -3,8 +3,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
-use crate::lifecycle::ProcessLock;
+use spanlock_base::fork::ProcessLock;
+
+use super::names::{LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
 
 static CACHE: ProcessLock<HashMap<u64, Lines>> = ProcessLock::new();
 
@@ -17,64 +18,47 @@ pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
         .replace('\\', "/")
         .rsplit_once("profiler/src/")
         .map(|(root, _)| root.to_owned());
-    let mut maker = LineMaker {
-        checkout,
-        ..LineMaker::default()
-    };
-    let mut lines = |address| {
-        cache
-            .entry(address)
-            .or_insert_with(|| lines_at(address, &mut maker))
-            .clone()
-    };
-    let places: HashMap<_, _> = addresses
-        .iter()
-        .map(|&address| (address, (0, lines(address))))
-        .collect();
+    let mut maker = LineMaker::new(checkout);
+    let mut symbols = Symbols::default();
+    let mut named = addresses.is_empty();
+    for &address in addresses {
+        let look_up = || lines_at(address, &mut maker);
+        let lines = cache.entry(address).or_insert_with(look_up).clone();
+        named |= !lines.is_empty();
+        symbols.addresses.insert(address, (Some(0), lines));
+    }
     if !maker.known.is_empty() {
         backtrace::clear_symbol_cache();
     }
-    let named = places.is_empty() || places.values().any(|(_, lines)| !lines.is_empty());
-    let mapping = Mapping {
+    let program = std::env::current_exe().unwrap_or_default();
+    symbols.mappings.push(Mapping {
         start: 0,
         limit: u64::MAX,
         file_offset: 0,
         bias: 0,
-        path: std::env::current_exe()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
+        path: program.to_string_lossy().into_owned(),
         build_id: String::new(),
         naming: if named {
             Naming::Full
         } else {
             Naming::Stripped
         },
-    };
-    Symbols {
-        mappings: vec![mapping],
-        places,
-    }
+    });
+    symbols
 }
 
 fn lines_at(address: u64, maker: &mut LineMaker) -> Lines {
     let mut frames = Vec::new();
     // `resolve` takes a return address, and steps back from it.
-    backtrace::resolve(
-        std::ptr::without_provenance_mut(address.wrapping_add(1) as usize),
-        |symbol| {
-            if let Some(name) = symbol.name() {
-                let file = symbol
-                    .filename()
-                    .map(|file| file.to_string_lossy().replace('\\', "/"));
-                frames.push((
-                    String::from_utf8_lossy(name.as_bytes()).into_owned(),
-                    file,
-                    symbol.lineno(),
-                ));
-            }
-        },
-    );
+    let return_address = std::ptr::without_provenance_mut(address.wrapping_add(1) as usize);
+    backtrace::resolve(return_address, |symbol| {
+        if let Some(name) = symbol.name() {
+            let name = String::from_utf8_lossy(name.as_bytes()).into_owned();
+            let file = symbol.filename().map(|file| file.to_string_lossy());
+            let file = file.map(|file| file.replace('\\', "/"));
+            frames.push((name, file, symbol.lineno()));
+        }
+    });
     // Windows gives whole paths that need no demangling.
     let is_bare = |index: usize, name: &str| index + 1 < frames.len() && !name.contains("::");
     let lines = frames.iter().enumerate();

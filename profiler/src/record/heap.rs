@@ -1,11 +1,14 @@
 //! Records sampled allocations. The allocator calls these with none of its locks held.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use crate::sampling::{self, BlockWeight};
-use crate::tables::blocks::Blocks;
-use crate::tables::table::{Entry, EntryId, Table};
-use crate::{settings, thread, unwind};
+use spanlock_base::settings;
+
+use super::sampling::{self, BlockWeight};
+use super::tables::blocks::Blocks;
+use super::tables::table::{Entry, Table};
+use super::thread;
 
 /// How far a thread allocates, while sampling is off, before it looks at the setting again.
 const RECHECK_DISTANCE: usize = 512 << 10;
@@ -15,7 +18,7 @@ type Counters = [AtomicU64; 4];
 
 /// Stacks, and sites whose key is a stack's id and a size label. Locks have a table of their own,
 /// which a program with countless allocation stacks cannot fill.
-pub(crate) static TABLE: Table = Table::new();
+static TABLE: Table = Table::new();
 /// The site of the samples whose own site could not be kept.
 static LOST: Counters = [const { AtomicU64::new(0) }; 4];
 /// For each block: its site's id (zero for `LOST`), and its weight in objects and in bytes.
@@ -23,25 +26,27 @@ static BLOCKS: Blocks = Blocks::new();
 static BLOCKS_OVERFLOWED: AtomicBool = AtomicBool::new(false);
 static ALLOCATOR_IN_USE: AtomicBool = AtomicBool::new(false);
 
+spanlock_base::local! {
+    /// The intervals behind the countdown that last ran out and the one now running. Zero for none.
+    static INTERVALS: Cell<[usize; 2]> = Cell::new([0; 2]);
+}
+
 /// How many bytes this thread may allocate before its next sample, at most `isize::MAX`.
 ///
 /// The block to sample is the first that is larger than what is left. Draw again before recording it.
 pub fn next_interval() -> usize {
-    thread::with(|thread| {
-        let (interval, distance) = match settings::heap_sample_interval() {
-            0 => (RECHECK_DISTANCE, RECHECK_DISTANCE),
-            interval => (interval, sampling::distance(interval, thread.random())),
-        };
-        let [_, ran_out] = thread.intervals.get();
-        thread.intervals.set([ran_out, interval]);
-        distance
-    })
+    let (interval, distance) = match settings::heap_sample_interval() {
+        0 => (RECHECK_DISTANCE, RECHECK_DISTANCE),
+        interval => (interval, sampling::distance(interval, thread::random())),
+    };
+    INTERVALS.with(|intervals| intervals.update(|[_, ran_out]| [ran_out, interval]));
+    distance
 }
 
 /// Whether [`allocated`] would record a block now.
 #[inline]
 pub fn wants_sample() -> bool {
-    settings::heap_sample_interval() != 0 && !thread::with(thread::Thread::is_unrecorded)
+    settings::heap_sample_interval() != 0 && !thread::is_unrecorded()
 }
 
 /// Records the block on which this thread's countdown ran out. If this returns true, the allocator
@@ -49,21 +54,19 @@ pub fn wants_sample() -> bool {
 #[inline(never)]
 pub fn allocated(address: usize, size: usize) -> bool {
     let interval = settings::heap_sample_interval();
-    if interval == 0 || address == 0 || thread::with(thread::Thread::is_unrecorded) {
+    if interval == 0 || address == 0 || thread::is_unrecorded() {
         return false;
     }
-    let site = unwind::intern_stack(&TABLE)
+    let site = thread::intern_stack(&TABLE)
         .and_then(|stack| TABLE.intern(&[stack.word(), sampling::size_label(size)], LOST.len()));
     // A countdown from before the interval was raised stands for no more than the old interval.
-    let interval = match thread::with(|thread| thread.intervals.get()) {
+    let interval = match INTERVALS.with(Cell::get) {
         [0, _] => interval,
         [ran_out, _] => ran_out.min(interval),
     };
     let BlockWeight { objects, bytes } = sampling::weigh_block(size, interval);
-    let kept = BLOCKS.insert(
-        address as u64,
-        [site.map_or(0, |site| site.id.word()), objects, bytes],
-    );
+    let site_id = site.map_or(0, |site| site.id.word());
+    let kept = BLOCKS.insert(address as u64, [site_id, objects, bytes]);
     let [allocated_objects, allocated_bytes, live_objects, live_bytes] = counters(site);
     allocated_objects.fetch_add(objects, Relaxed);
     allocated_bytes.fetch_add(bytes, Relaxed);
@@ -80,8 +83,7 @@ pub fn allocated(address: usize, size: usize) -> bool {
 /// was not sampled is ignored.
 pub fn freed(address: usize) {
     if let Some([site, objects, bytes]) = BLOCKS.remove(address as u64) {
-        let [.., live_objects, live_bytes] =
-            counters(EntryId::from_word(site).and_then(|id| TABLE.get(id)));
+        let [.., live_objects, live_bytes] = counters(TABLE.get(site));
         live_objects.fetch_sub(objects, Relaxed);
         live_bytes.fetch_sub(bytes, Relaxed);
     }
@@ -100,6 +102,11 @@ pub(crate) fn allocator_in_use() -> bool {
     ALLOCATOR_IN_USE.load(Relaxed)
 }
 
+/// Whether some stack has been counted as lost.
+pub(crate) fn table_overflowed() -> bool {
+    TABLE.overflowed()
+}
+
 /// Whether some sampled block is missing from the in-use columns.
 pub(crate) fn blocks_overflowed() -> bool {
     BLOCKS_OVERFLOWED.load(Relaxed)
@@ -110,28 +117,23 @@ fn counters(site: Option<Entry<'static>>) -> &'static Counters {
         .unwrap_or(&LOST)
 }
 
-/// A site as it was read.
-pub(crate) struct Site {
-    /// `None` for the lost samples.
-    pub(crate) stack: Option<EntryId>,
-    pub(crate) size_label: u64,
-    pub(crate) values: [u64; 4],
-}
-
-pub(crate) fn sites() -> impl Iterator<Item = Site> {
-    let sites = TABLE.entries().filter(|entry| !entry.counters.is_empty());
-    sites.map(Some).chain([None]).map(|site| {
+/// Shows `visit` each site's stack, size label and counters. The lost samples have no stack, and size zero.
+pub(crate) fn for_each_site(mut visit: impl FnMut(Option<Entry>, u64, [u64; 4])) {
+    let mut show = |site: Option<Entry<'static>>| {
         let mut key = site.iter().flat_map(Entry::key);
-        let [objects, bytes, live_objects, live_bytes] = counters(site)
-            .each_ref()
-            .map(|counter| counter.load(Relaxed));
+        let stack = key.next().and_then(|stack| TABLE.get(stack));
+        let [objects, bytes, live_objects, live_bytes] =
+            counters(site).each_ref().map(|value| value.load(Relaxed));
         let whole = |objects: u64| objects.saturating_add(sampling::OBJECT / 2) / sampling::OBJECT;
-        Site {
-            stack: key.next().and_then(EntryId::from_word),
-            size_label: key.next().unwrap_or(0),
-            values: [whole(objects), bytes, whole(live_objects), live_bytes],
+        let values = [whole(objects), bytes, whole(live_objects), live_bytes];
+        visit(stack, key.next().unwrap_or(0), values);
+    };
+    TABLE.for_each(|entry| {
+        if !entry.counters.is_empty() {
+            show(Some(entry));
         }
-    })
+    });
+    show(None);
 }
 
 #[cfg(test)]
@@ -141,10 +143,10 @@ mod tests {
     #[test]
     fn raising_the_interval_does_not_inflate_the_sample_that_was_due() {
         let weight_of_next_sample = || {
-            let in_use = || sites().map(|site| site.values[3]).sum::<u64>();
             next_interval();
             assert!(allocated(0x1000, 8));
-            let weight = in_use();
+            let mut weight = 0;
+            for_each_site(|_, _, [.., in_use]| weight += in_use);
             freed(0x1000);
             weight
         };

@@ -11,7 +11,8 @@ spanlock_base::at_load!(Parts, {
 
 /// Lock waits, which this build does not record.
 pub mod contention {
-    use crate::clock::Nanos;
+    use spanlock_base::clock::Nanos;
+
     pub use crate::wait::{LockName, StackId, Weight};
 
     /// Keeps no wait.

@@ -5,7 +5,8 @@
 
 use std::f64::consts::LN_2;
 
-use crate::clock::Nanos;
+use spanlock_base::clock::Nanos;
+
 use crate::wait::Weight;
 
 /// Object counts are kept in units of 1/256, since a sampled block stands for a fraction of them.

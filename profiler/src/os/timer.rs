@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::io::{self, ErrorKind};
 use std::{mem, ptr};
 
-use crate::clock::Nanos;
+use spanlock_base::clock::{self, Nanos};
 
 pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, &libc::ucontext_t);
 
@@ -25,10 +25,8 @@ pub(crate) fn start(handler: Handler, period: Nanos) -> io::Result<Source> {
         let mut action: libc::sigaction = mem::zeroed();
         check(libc::sigaction(libc::SIGPROF, ptr::null(), &mut action))?;
         if ![libc::SIG_DFL, libc::SIG_IGN, handler as usize].contains(&action.sa_sigaction) {
-            return Err(io::Error::new(
-                ErrorKind::ResourceBusy,
-                "another profiler is handling SIGPROF",
-            ));
+            let reason = "another profiler is handling SIGPROF";
+            return Err(io::Error::new(ErrorKind::ResourceBusy, reason));
         }
         action.sa_sigaction = handler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
@@ -79,18 +77,23 @@ fn start_posix_timer(period: Nanos) -> io::Result<Source> {
         times.it_interval.tv_nsec = period.0 as _;
         times.it_value = times.it_interval;
         let clock = libc::CLOCK_PROCESS_CPUTIME_ID;
-        check(
-            libc::syscall(libc::SYS_timer_create, clock, &raw const event, &raw mut id) as c_int,
-        )?;
-        check(libc::syscall(libc::SYS_timer_settime, id, 0, &raw const times, 0usize) as c_int)
-            .inspect_err(|_| stop(Source::Posix(id)))?;
+        let created = libc::syscall(libc::SYS_timer_create, clock, &event, &mut id);
+        check(created)?;
+        check(libc::syscall(
+            libc::SYS_timer_settime,
+            id,
+            0,
+            &times,
+            0usize,
+        ))
+        .inspect_err(|_| stop(Source::Posix(id)))?;
     }
     Ok(Source::Posix(id))
 }
 
 /// The CPU time that all threads have used.
 pub(crate) fn cpu_time() -> Nanos {
-    spanlock_base::clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)
+    clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 fn set_timer(period: Nanos) -> io::Result<()> {
@@ -103,20 +106,12 @@ fn set_timer(period: Nanos) -> io::Result<()> {
         it_value: period,
     };
     // SAFETY: the call only reads the timer.
-    check(unsafe {
-        libc::syscall(
-            libc::SYS_setitimer,
-            libc::ITIMER_PROF,
-            &raw const timer,
-            0usize,
-        )
-    } as c_int)
+    check(unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_PROF, &timer, 0usize) })
 }
 
-fn check(result: c_int) -> io::Result<()> {
-    if result == 0 {
-        Ok(())
-    } else {
-        Err(io::Error::last_os_error())
+fn check(result: impl Into<i64>) -> io::Result<()> {
+    match result.into() {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
     }
 }

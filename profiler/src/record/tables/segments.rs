@@ -4,7 +4,8 @@ use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use crate::shim::{self, AtomicPtr, AtomicU64, constructor, repeat};
+use super::shim::atomic::{AtomicPtr, AtomicU64};
+use crate::os::words::{map_words, unmap_words};
 
 /// Up to `COUNT` segments. The first has `FIRST` words, and each is `2^GROWTH` times the one before.
 pub(super) struct Segments<const COUNT: usize, const FIRST: usize, const GROWTH: usize> {
@@ -12,9 +13,12 @@ pub(super) struct Segments<const COUNT: usize, const FIRST: usize, const GROWTH:
 }
 
 impl<const COUNT: usize, const FIRST: usize, const GROWTH: usize> Segments<COUNT, FIRST, GROWTH> {
-    constructor!(Self {
-        starts: repeat![AtomicPtr::new(ptr::null_mut()); COUNT]
-    });
+    spanlock_base::const_fn! {
+        pub(super) fn new() -> Self {
+            let starts = spanlock_base::array_of![AtomicPtr::new(ptr::null_mut()); COUNT];
+            Self { starts }
+        }
+    }
 
     const fn words(index: usize) -> usize {
         FIRST << (index * GROWTH)
@@ -38,14 +42,12 @@ impl<const COUNT: usize, const FIRST: usize, const GROWTH: usize> Segments<COUNT
     #[cold]
     fn map(&self, index: usize) -> Option<&[AtomicU64]> {
         let start = self.starts.get(index)?;
-        let ours = shim::map_words(Self::words(index))?;
+        let ours = map_words(Self::words(index))?;
         // A loser's Acquire pairs with the winner's Release, here.
-        if start
-            .compare_exchange(ptr::null_mut(), ours.as_ptr(), AcqRel, Acquire)
-            .is_err()
-        {
+        let exchanged = start.compare_exchange(ptr::null_mut(), ours.as_ptr(), AcqRel, Acquire);
+        if exchanged.is_err() {
             // SAFETY: it was just mapped with this length, and nobody else has seen it.
-            unsafe { shim::unmap_words(ours, Self::words(index)) };
+            unsafe { unmap_words(ours, Self::words(index)) };
         }
         self.get(index)
     }
@@ -58,7 +60,7 @@ impl<const COUNT: usize, const FIRST: usize, const GROWTH: usize> Drop
         for (index, start) in self.starts.iter().enumerate() {
             if let Some(start) = NonNull::new(start.load(Relaxed)) {
                 // SAFETY: `map` mapped it with this length, and every borrow of it has ended.
-                unsafe { shim::unmap_words(start, Self::words(index)) };
+                unsafe { unmap_words(start, Self::words(index)) };
             }
         }
     }

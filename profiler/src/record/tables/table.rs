@@ -6,9 +6,9 @@
 use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::mix;
 use super::segments::Segments;
-use crate::shim::{AtomicU64, MODEL, constructor, repeat};
+use super::shim::{MODEL, atomic::AtomicU64};
+use crate::hash::mix;
 
 /// 64 KiB at a time keeps a small program small under `mlockall`. The limit is 32 MiB.
 const SEGMENT_WORDS: usize = if MODEL { 8 } else { 8192 };
@@ -25,7 +25,7 @@ const KEY_START: usize = 3;
 pub(crate) struct EntryId(pub(crate) NonZeroU32);
 
 impl EntryId {
-    pub(crate) fn from_word(word: u64) -> Option<Self> {
+    fn from_word(word: u64) -> Option<Self> {
         NonZeroU32::new(word as u32).map(Self)
     }
 
@@ -54,17 +54,21 @@ pub(crate) struct Table {
     /// How many words have been handed out.
     used: AtomicU64,
     /// Not zero once a key has been turned away.
-    refused: AtomicU64,
+    overflowed: AtomicU64,
     segments: Segments<SEGMENTS, SEGMENT_WORDS, 0>,
 }
 
 impl Table {
-    constructor!(Self {
-        roots: repeat![AtomicU64::new(0); ROOTS],
-        used: AtomicU64::new(0),
-        refused: AtomicU64::new(0),
-        segments: Segments::new(),
-    });
+    spanlock_base::const_fn! {
+        pub(crate) fn new() -> Self {
+            Self {
+                roots: spanlock_base::array_of![AtomicU64::new(0); ROOTS],
+                used: AtomicU64::new(0),
+                overflowed: AtomicU64::new(0),
+                segments: Segments::new(),
+            }
+        }
+    }
 
     /// Finds or adds the entry with this key and this many counters. `None` if the table is full.
     pub(crate) fn intern(&self, key: &[u64], counters: usize) -> Option<Entry<'_>> {
@@ -83,7 +87,7 @@ impl Table {
                     Err(winner) => (next, unlinked) = (winner, Some(ours)),
                 }
             }
-            let entry = self.get(EntryId::from_word(next)?)?;
+            let entry = self.get(next)?;
             if entry.header == header && entry.key().eq(key.iter().copied()) {
                 return Some(entry);
             }
@@ -93,13 +97,14 @@ impl Table {
     }
 
     /// Whether a key has ever been turned away for lack of room.
-    pub(crate) fn has_refused(&self) -> bool {
-        self.refused.load(Relaxed) != 0
+    pub(crate) fn overflowed(&self) -> bool {
+        self.overflowed.load(Relaxed) != 0
     }
 
-    /// The entry with an id that this table gave out.
+    /// The entry with an id that this table gave out, as [`EntryId::word`] has it. `None` for zero.
     #[inline]
-    pub(crate) fn get(&self, id: EntryId) -> Option<Entry<'_>> {
+    pub(crate) fn get(&self, id: u64) -> Option<Entry<'_>> {
+        let id = EntryId::from_word(id)?;
         let (header, rest) = self.words_from(id)?.split_first()?;
         let header = header.load(Relaxed);
         let (children, rest) = rest.split_first_chunk()?;
@@ -114,19 +119,19 @@ impl Table {
         })
     }
 
-    /// Every entry that was added before the call, and perhaps later ones. This allocates.
-    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let mut links: Vec<&AtomicU64> = self.roots.iter().collect();
-        std::iter::from_fn(move || {
-            loop {
-                // Pairs with the exchange in `intern`.
-                if let Some(id) = EntryId::from_word(links.pop()?.load(Acquire)) {
-                    let entry = self.get(id)?;
-                    links.extend(entry.children);
-                    return Some(entry);
-                }
-            }
-        })
+    /// Shows `visit` every entry that was added before the call, and perhaps later ones.
+    pub(crate) fn for_each<'a>(&'a self, mut visit: impl FnMut(Entry<'a>)) {
+        self.descend(&self.roots, &mut visit);
+    }
+
+    /// The hash keeps the trees balanced, so this recurses about log₂ of the entries deep.
+    fn descend<'a>(&'a self, links: &[AtomicU64], visit: &mut dyn FnMut(Entry<'a>)) {
+        // Pairs with the exchange in `intern`.
+        let child = |link: &AtomicU64| self.get(link.load(Acquire));
+        for entry in links.iter().filter_map(child) {
+            visit(entry);
+            self.descend(entry.children, visit);
+        }
     }
 
     #[inline]
@@ -140,7 +145,7 @@ impl Table {
     #[cold]
     fn write(&self, header: u64, key: &[u64], counters: usize) -> Option<Entry<'_>> {
         let Some(id) = self.reserve(KEY_START + key.len() + counters) else {
-            self.refused.store(1, Relaxed);
+            self.overflowed.store(1, Relaxed);
             return None;
         };
         let words = self.words_from(id)?;
@@ -148,7 +153,7 @@ impl Table {
         for (word, &value) in words.get(KEY_START..)?.iter().zip(key) {
             word.store(value, Relaxed);
         }
-        self.get(id)
+        self.get(id.word())
     }
 
     /// Takes `length` words from one segment.
@@ -164,10 +169,8 @@ impl Table {
             }
             // Mapping first means that a refusal uses nothing up.
             self.segments.get_or_map(start / SEGMENT_WORDS)?;
-            match self
-                .used
-                .compare_exchange(used, (start + length) as u64, Relaxed, Relaxed)
-            {
+            let end = (start + length) as u64;
+            match self.used.compare_exchange(used, end, Relaxed, Relaxed) {
                 Ok(_) => return EntryId::from_word(start as u64 + 1),
                 Err(now) => used = now,
             }
@@ -179,6 +182,12 @@ impl Table {
 mod tests {
     use super::*;
 
+    fn count(table: &Table) -> usize {
+        let mut count = 0;
+        table.for_each(|_| count += 1);
+        count
+    }
+
     #[test]
     fn a_full_table_refuses_new_keys_and_keeps_the_old() {
         let table = Table::new();
@@ -187,7 +196,7 @@ mod tests {
             .map_while(|n| Some(table.intern(&key(n), 2)?.id))
             .collect();
         assert_eq!(ids.len(), SEGMENTS * (SEGMENT_WORDS / (KEY_START + 502)));
-        assert_eq!(table.entries().count(), ids.len());
+        assert_eq!(count(&table), ids.len());
         for (number, id) in ids.iter().enumerate().step_by(61) {
             assert_eq!(table.intern(&key(number as u64), 2).unwrap().id, *id);
         }
@@ -199,6 +208,6 @@ mod tests {
         for (key, counters) in [(&[][..], 0), (&[0], 0), (&[0, 0], 0), (&[0], 1)] {
             table.intern(key, counters).unwrap();
         }
-        assert_eq!(table.entries().count(), 4);
+        assert_eq!(count(&table), 4);
     }
 }

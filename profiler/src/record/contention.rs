@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::clock::{self, Nanos};
-use crate::tables::open::{OpenWaits, Ticket};
-use crate::tables::table::Table;
-use crate::thread::{self, Thread};
+use spanlock_base::clock::{self, Nanos};
+use spanlock_base::{fork, settings};
+
+use super::tables::open::{Handle, OpenWaits};
+use super::tables::table::{Entry, Table};
+use super::{sampling, thread};
 pub use crate::wait::{LockName, StackId, Weight};
-use crate::{lifecycle, sampling, settings, unwind};
 
 /// The upper bounds of a histogram's buckets. A last bucket holds the longer waits.
 pub(crate) const BUCKET_BOUNDS: [Nanos; 8] = {
@@ -22,7 +23,7 @@ pub(crate) const BUCKET_BOUNDS: [Nanos; 8] = {
 
 /// What an entry of the table counts. It is the first word of the key, before a stack's id and a name.
 #[derive(Clone, Copy)]
-pub(crate) enum Ledger {
+pub(crate) enum SiteType {
     /// Waits, their delay and the longest, by the stack of the holder.
     Mutex,
     /// The same, by the stack of the waiter.
@@ -34,8 +35,8 @@ pub(crate) enum Ledger {
 type Counters = [AtomicU64; 3];
 pub(crate) const HISTOGRAM_COUNTERS: usize = 1 + BUCKET_BOUNDS.len() + 1;
 
-/// Stacks, which have no counters, and the entries of the three ledgers.
-pub(crate) static TABLE: Table = Table::new();
+/// Stacks, which have no counters, and the sites of the three types.
+static TABLE: Table = Table::new();
 /// For `Mutex` and `Block`, what the table had no room for.
 static LOST: [Counters; 2] = [const { [const { AtomicU64::new(0) }; 3] }; 2];
 /// Each is described by its stack, the two words of its name, and the forks before it began.
@@ -48,34 +49,33 @@ pub fn sample(delay: Nanos) -> Option<Weight> {
     if !is_recording() {
         return None;
     }
-    sampling::weigh_wait(delay, settings::lock_threshold_nanos(), || {
-        thread::with(Thread::random)
-    })
+    sampling::weigh_wait(delay, settings::lock_threshold_nanos(), thread::random)
 }
 
 /// Takes this thread's stack.
 #[inline(never)]
 pub fn capture() -> StackId {
-    if thread::with(Thread::is_unrecorded) {
+    if thread::is_unrecorded() {
         return StackId::LOST;
     }
-    unwind::intern_stack(&TABLE).map_or(StackId::LOST, |id| StackId(id.0.get()))
+    thread::intern_stack(&TABLE).map_or(StackId::LOST, |id| StackId(id.0.get()))
 }
 
 /// Charges waits to the stack that waited. They also count in the lock's histogram and among the
 /// longest waits, as `weight.count` waits of equal length.
 pub fn record_block(stack: StackId, lock: LockName, weight: Weight) {
-    if !thread::with(Thread::is_unrecorded) {
-        let counters = counters(Ledger::Block, stack, lock);
-        add(counters, weight);
-        note_finished(counters, lock, weight);
+    if !thread::is_unrecorded() {
+        let counters = counters(SiteType::Block, stack, lock);
+        add(counters, weight.count, weight.delay);
+        note_finished(counters, lock, weight.count, weight.delay);
     }
 }
 
 /// Charges waits to the stack that ended the hold that they were waiting on.
 pub fn record_mutex(stack: StackId, lock: LockName, weight: Weight) {
-    if !thread::with(Thread::is_unrecorded) {
-        add(counters(Ledger::Mutex, stack, lock), weight);
+    if !thread::is_unrecorded() {
+        let counters = counters(SiteType::Mutex, stack, lock);
+        add(counters, weight.count, weight.delay);
     }
 }
 
@@ -89,28 +89,22 @@ struct Recorded {
     lock: LockName,
     started: Nanos,
     /// Without one, the wait is counted only when it ends.
-    ticket: Option<Ticket>,
+    handle: Option<Handle>,
 }
 
 impl OpenWait {
     /// Opens a wait that began at `started`. If recording is off, none of it is ever counted.
     pub fn begin(stack: StackId, lock: LockName, started: Nanos) -> OpenWait {
         OpenWait(is_recording().then(|| {
-            let counters = counters(Ledger::Block, stack, lock);
-            add(
-                counters,
-                Weight {
-                    count: 1,
-                    delay: Nanos(0),
-                },
-            );
+            let counters = counters(SiteType::Block, stack, lock);
+            add(counters, 1, Nanos(0));
             let [name, length] = name_to_words(lock);
-            let ticket = OPEN.open([stack.0.into(), name, length, lifecycle::forks()], started);
+            let handle = OPEN.open([stack.0.into(), name, length, fork::generation()], started);
             Recorded {
                 counters,
                 lock,
                 started,
-                ticket,
+                handle,
             }
         }))
     }
@@ -124,16 +118,9 @@ impl OpenWait {
         let Some(wait) = self.0.take() else { return };
         let now = now();
         let whole = now.since(wait.started);
-        let delay = wait.ticket.map_or(whole, |ticket| OPEN.close(ticket, now));
-        add(wait.counters, Weight { count: 0, delay });
-        note_finished(
-            wait.counters,
-            wait.lock,
-            Weight {
-                count: 1,
-                delay: whole,
-            },
-        );
+        let delay = wait.handle.map_or(whole, |handle| OPEN.close(handle, now));
+        add(wait.counters, 0, delay);
+        note_finished(wait.counters, wait.lock, 1, whole);
     }
 }
 
@@ -145,44 +132,41 @@ impl Drop for OpenWait {
 
 #[inline]
 fn is_recording() -> bool {
-    settings::lock_profile() && !thread::with(Thread::is_unrecorded)
+    settings::lock_profile() && !thread::is_unrecorded()
 }
 
-fn add([count, delay, _]: &Counters, weight: Weight) {
-    count.fetch_add(weight.count, Relaxed);
-    delay.fetch_add(weight.delay.0, Relaxed);
+fn add([waits, total, _]: &Counters, count: u64, delay: Nanos) {
+    waits.fetch_add(count, Relaxed);
+    total.fetch_add(delay.0, Relaxed);
 }
 
-fn note_finished([.., longest]: &Counters, lock: LockName, weight: Weight) {
-    let each = Nanos(weight.delay.0 / weight.count.max(1));
+fn note_finished([.., longest]: &Counters, lock: LockName, count: u64, delay: Nanos) {
+    let each = Nanos(delay.0 / count.max(1));
     if each.0 > longest.load(Relaxed) {
         longest.fetch_max(each.0, Relaxed);
     }
+    let histogram = key(SiteType::Histogram, StackId::LOST, lock);
     if lock.is_some()
-        && let Some(entry) = TABLE.intern(
-            &key(Ledger::Histogram, StackId::LOST, lock),
-            HISTOGRAM_COUNTERS,
-        )
+        && let Some(entry) = TABLE.intern(&histogram, HISTOGRAM_COUNTERS)
         && let Some([sum, buckets @ ..]) = entry.counters.first_chunk::<HISTOGRAM_COUNTERS>()
     {
-        sum.fetch_add(weight.delay.0, Relaxed);
-        buckets[BUCKET_BOUNDS.partition_point(|&bound| bound < each)]
-            .fetch_add(weight.count, Relaxed);
+        sum.fetch_add(delay.0, Relaxed);
+        buckets[BUCKET_BOUNDS.partition_point(|&bound| bound < each)].fetch_add(count, Relaxed);
     }
 }
 
 /// The counters of a site of `Mutex` or `Block`.
-fn counters(ledger: Ledger, stack: StackId, lock: LockName) -> &'static Counters {
-    let lost = &LOST[ledger as usize];
-    let entry = TABLE.intern(&key(ledger, stack, lock), lost.len());
+fn counters(site_type: SiteType, stack: StackId, lock: LockName) -> &'static Counters {
+    let lost = &LOST[site_type as usize];
+    let entry = TABLE.intern(&key(site_type, stack, lock), lost.len());
     entry
         .and_then(|entry| entry.counters.first_chunk())
         .unwrap_or(lost)
 }
 
-fn key(ledger: Ledger, stack: StackId, lock: LockName) -> [u64; 4] {
+fn key(site_type: SiteType, stack: StackId, lock: LockName) -> [u64; 4] {
     let [name, length] = name_to_words(lock);
-    [ledger as u64, stack.0.into(), name, length]
+    [site_type as u64, stack.0.into(), name, length]
 }
 
 fn name_to_words(lock: LockName) -> [u64; 2] {
@@ -201,64 +185,52 @@ unsafe fn name_from_words(name: u64, length: u64) -> LockName {
     })
 }
 
-/// An entry of a ledger. Equal names at different addresses have separate ones.
-pub(crate) struct Site {
-    pub(crate) stack: StackId,
-    pub(crate) lock: LockName,
-    counters: &'static [AtomicU64],
+/// The stack with this id. `None` for [`StackId::LOST`].
+pub(crate) fn stack(id: StackId) -> Option<Entry<'static>> {
+    TABLE.get(id.0.into())
 }
 
-impl Site {
-    /// The first `N` counters, in the order that [`Ledger`] gives.
-    pub(crate) fn read<const N: usize>(&self) -> [u64; N] {
-        std::array::from_fn(|index| self.counters[index].load(Relaxed))
+/// Whether some stack has been counted as lost.
+pub(crate) fn table_overflowed() -> bool {
+    TABLE.overflowed()
+}
+
+/// Shows `visit` each site with its first `N` counters, in the order that [`SiteType`] gives. Equal names
+/// at different addresses have separate sites.
+pub(crate) fn for_each_site<const N: usize>(
+    site_type: SiteType,
+    mut visit: impl FnMut(StackId, LockName, [u64; N]),
+) {
+    let read = |counters: &[AtomicU64]| std::array::from_fn(|index| counters[index].load(Relaxed));
+    TABLE.for_each(|entry| {
+        let mut key = entry.key();
+        let [entry_type, stack, name, length] = [(); 4].map(|()| key.next().unwrap_or(0));
+        if !entry.counters.is_empty() && entry_type == site_type as u64 {
+            // SAFETY: every entry with counters got its key from `key`.
+            let lock = unsafe { name_from_words(name, length) };
+            visit(StackId(stack as u32), lock, read(entry.counters));
+        }
+    });
+    if let Some(lost) = LOST.get(site_type as usize) {
+        visit(StackId::LOST, None, read(lost));
     }
 }
 
-pub(crate) fn sites(ledger: Ledger) -> impl Iterator<Item = Site> {
-    let kept = TABLE
-        .entries()
-        .filter(|entry| !entry.counters.is_empty())
-        .filter_map(move |entry| {
-            let mut key = entry.key();
-            key.next().filter(|&word| word == ledger as u64)?;
-            let stack = StackId(key.next()? as u32);
-            // SAFETY: every entry with counters got its key from `key`.
-            let lock = unsafe { name_from_words(key.next()?, key.next()?) };
-            Some(Site {
-                stack,
-                lock,
-                counters: entry.counters,
-            })
-        });
-    kept.chain(LOST.get(ledger as usize).map(|counters| Site {
-        stack: StackId::LOST,
-        lock: None,
-        counters,
-    }))
-}
-
-/// Counts the open waits up to now in `Block`, and shows `visit` each one with its length so far.
-pub(crate) fn advance_open_waits(mut visit: impl FnMut(StackId, LockName, Nanos)) {
-    static READER: lifecycle::ProcessLock<()> = lifecycle::ProcessLock::new();
-    let _turn = READER.lock();
-    let now = clock::now();
-    OPEN.advance(now, |seen| {
-        let [stack, name, length, forks] = seen.description;
+/// Counts the open waits up to now in `Block`, and shows `visit` each one that no other caller has pinned.
+pub(crate) fn advance_open_waits(mut visit: impl FnMut(StackId, LockName)) {
+    OPEN.advance(clock::now(), |progress| {
+        let [stack, name, length, generation] = progress.description;
         // A wait from before a fork is the parent's: its thread does not exist here.
-        if forks == lifecycle::forks() {
+        if generation == fork::generation() {
             // SAFETY: `OpenWait::begin` wrote the description.
-            let (stack, lock) = (StackId(stack as u32), unsafe {
-                name_from_words(name, length)
-            });
+            let lock = unsafe { name_from_words(name, length) };
+            let stack = StackId(stack as u32);
             add(
-                counters(Ledger::Block, stack, lock),
-                Weight {
-                    count: 0,
-                    delay: seen.uncounted,
-                },
+                counters(SiteType::Block, stack, lock),
+                0,
+                progress.uncounted,
             );
-            visit(stack, lock, now.since(seen.started));
+            visit(stack, lock);
         }
     });
 }

@@ -1,32 +1,10 @@
-//! What `tables` is built on. The loom models compile `tables` over a shim of their own.
+//! Zeroed memory for the recorder's tables, straight from the system. The loom models have their own.
 
 use std::ptr::NonNull;
-pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 use spanlock_base::errno;
-
-/// Whether tables are shrunk to a size that loom can explore.
-pub(crate) const MODEL: bool = false;
-
-/// A constructor that is `const` here. loom's atomics have none.
-macro_rules! constructor {
-    ($body:expr) => {
-        pub(crate) const fn new() -> Self {
-            $body
-        }
-    };
-}
-
-/// An array of atomics.
-macro_rules! repeat {
-    ($value:expr; $count:expr) => {
-        [const { $value }; $count]
-    };
-}
-
-pub(crate) use {constructor, repeat};
 
 /// A mapping begins with its own handle, in a whole cache line so that the words start on one.
 const HEADER: usize = 64;

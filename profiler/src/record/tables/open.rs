@@ -5,15 +5,15 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::segments::Segments;
-use crate::clock::Nanos;
-use crate::shim::{AtomicU64, MODEL, constructor};
+use spanlock_base::clock::Nanos;
 
-/// A slot is a cache line: these four words, and then the waiter's description.
+use super::segments::Segments;
+use super::shim::{MODEL, atomic::AtomicU64};
+
+/// A slot is a cache line: these three words, and the waiter's description in its second half.
 const STATE: usize = 0;
 const NEXT_FREE: usize = 1;
-const STARTED: usize = 2;
-const WATERMARK: usize = 3;
+const WATERMARK: usize = 2;
 const DESCRIPTION: usize = 4;
 const SLOT_WORDS: usize = 8;
 pub(crate) type Description = [u64; SLOT_WORDS - DESCRIPTION];
@@ -30,12 +30,11 @@ const PINNED: u64 = 2;
 
 /// The right to close one wait.
 #[derive(Debug)]
-pub(crate) struct Ticket(u32);
+pub(crate) struct Handle(u32);
 
 /// A wait as a reader found it.
-pub(crate) struct Seen {
+pub(crate) struct Progress {
     pub(crate) description: Description,
-    pub(crate) started: Nanos,
     /// The time that the reader must now count.
     pub(crate) uncounted: Nanos,
 }
@@ -50,27 +49,30 @@ pub(crate) struct OpenWaits {
 }
 
 impl OpenWaits {
-    constructor!(Self {
-        free: AtomicU64::new(0),
-        used: AtomicU64::new(0),
-        segments: Segments::new()
-    });
+    spanlock_base::const_fn! {
+        pub(crate) fn new() -> Self {
+            Self {
+                free: AtomicU64::new(0),
+                used: AtomicU64::new(0),
+                segments: Segments::new(),
+            }
+        }
+    }
 
     /// Lists a wait. `None` if there is no room.
-    pub(crate) fn open(&self, description: Description, started: Nanos) -> Option<Ticket> {
+    pub(crate) fn open(&self, description: Description, started: Nanos) -> Option<Handle> {
         let index = self.pop_free().or_else(|| self.take_fresh())?;
         let slot = self.slot(index)?;
-        slot[STARTED].store(started.0, Relaxed);
         slot[WATERMARK].store(started.0, Relaxed);
         for (word, part) in slot[DESCRIPTION..].iter().zip(description) {
             word.store(part, Relaxed);
         }
         slot[STATE].store(OPEN, Release);
-        Some(Ticket(index))
+        Some(Handle(index))
     }
 
     /// Ends a wait, and returns the part of it that no reader has counted.
-    pub(crate) fn close(&self, Ticket(index): Ticket, now: Nanos) -> Nanos {
+    pub(crate) fn close(&self, Handle(index): Handle, now: Nanos) -> Nanos {
         let Some(slot) = self.slot(index) else {
             return Nanos(0);
         };
@@ -84,52 +86,40 @@ impl OpenWaits {
 
     /// Moves every watermark up to `now`. A wait that another reader is looking at is passed over,
     /// so readers that want them all take turns.
-    pub(crate) fn advance(&self, now: Nanos, mut visit: impl FnMut(Seen)) {
+    pub(crate) fn advance(&self, now: Nanos, mut visit: impl FnMut(Progress)) {
         for index in 0..self.used.load(Relaxed) as u32 {
             let Some(slot) = self.slot(index) else {
                 continue;
             };
             // Pairs with the store in `open`.
-            if slot[STATE]
-                .compare_exchange(OPEN, PINNED, Acquire, Relaxed)
-                .is_err()
-            {
+            let pinned = slot[STATE].compare_exchange(OPEN, PINNED, Acquire, Relaxed);
+            if pinned.is_err() {
                 continue;
             }
-            let seen = Seen {
+            let progress = Progress {
                 description: std::array::from_fn(|part| slot[DESCRIPTION + part].load(Relaxed)),
-                started: Nanos(slot[STARTED].load(Relaxed)),
                 uncounted: now.since(Nanos(slot[WATERMARK].fetch_max(now.0, Relaxed))),
             };
             // Pairs with the swap in `close`.
-            if slot[STATE]
-                .compare_exchange(PINNED, OPEN, Release, Acquire)
-                .is_err()
-            {
+            let unpinned = slot[STATE].compare_exchange(PINNED, OPEN, Release, Acquire);
+            if unpinned.is_err() {
                 self.push_free(index, slot);
             }
-            visit(seen);
+            visit(progress);
         }
     }
 
     fn slot(&self, index: u32) -> Option<&[AtomicU64; SLOT_WORDS]> {
-        let (slots, _) = self
-            .segments
-            .get(index as usize / SEGMENT_SLOTS)?
-            .as_chunks();
-        slots.get(index as usize % SEGMENT_SLOTS)
+        let segment = self.segments.get(index as usize / SEGMENT_SLOTS)?;
+        segment.as_chunks().0.get(index as usize % SEGMENT_SLOTS)
     }
 
     fn take_fresh(&self) -> Option<u32> {
         let step = |used: u64| {
-            self.segments
-                .get_or_map(used as usize / SEGMENT_SLOTS)
-                .map(|_| used + 1)
+            self.segments.get_or_map(used as usize / SEGMENT_SLOTS)?;
+            Some(used + 1)
         };
-        self.used
-            .fetch_update(Relaxed, Relaxed, step)
-            .ok()
-            .map(|index| index as u32)
+        Some(self.used.fetch_update(Relaxed, Relaxed, step).ok()? as u32)
     }
 
     fn pop_free(&self) -> Option<u32> {

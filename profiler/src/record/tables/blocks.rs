@@ -8,9 +8,9 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::mix;
 use super::segments::Segments;
-use crate::shim::{AtomicU64, MODEL, constructor};
+use super::shim::{MODEL, atomic::AtomicU64};
+use crate::hash::mix;
 
 const VALUE_WORDS: usize = 3;
 pub(crate) type Value = [u64; VALUE_WORDS];
@@ -27,9 +27,12 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    constructor!(Self {
-        segments: Segments::new()
-    });
+    spanlock_base::const_fn! {
+        pub(crate) fn new() -> Self {
+            let segments = Segments::new();
+            Self { segments }
+        }
+    }
 
     /// Remembers a block, whose address is not zero. False if there is no room.
     pub(crate) fn insert(&self, address: u64, value: Value) -> bool {
@@ -39,10 +42,9 @@ impl Blocks {
                 if key.load(Relaxed) == 0
                     && key.compare_exchange(0, address, Acquire, Relaxed).is_ok()
                 {
-                    words
-                        .iter()
-                        .zip(value)
-                        .for_each(|(word, part)| word.store(part, Relaxed));
+                    for (word, part) in words.iter().zip(value) {
+                        word.store(part, Relaxed);
+                    }
                     return true;
                 }
             }

@@ -1,0 +1,172 @@
+//! The one table of the kinds of profile. The routes, the index page, the files at exit and every
+//! output format follow it, so a new kind is a row here and a function in `sources`.
+
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::samples::Samples;
+use super::{cpu, sources};
+
+/// Which profile to take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Time spent waiting for locks, by the stack that held the lock: who made others wait.
+    Mutex,
+    /// The same time, by the stack that waited. Waits that are still going on count as far as they have got.
+    Block,
+    /// Memory allocated and memory still in use, by the stack that allocated it. Needs spanlock's allocator.
+    Heap,
+}
+
+/// A row of [`KINDS`].
+pub struct Descriptor {
+    /// What `snapshot` takes for it. The rows that have one are also written at exit.
+    pub(super) kind: Option<Kind>,
+    /// In summaries and in the names of files. Rows with one name are views of the same samples.
+    pub(super) name: &'static str,
+    /// Under `/debug/pprof/`. It is Go's name, which is what scrapers ask for.
+    pub route: &'static str,
+    /// The question that it answers.
+    pub about: &'static str,
+    /// What its default values cover.
+    pub scope: Scope,
+    pub(super) source: Source,
+    pub(super) sample_types: &'static [ValueType],
+    /// The index of the sample type that tools show unless asked for another.
+    pub(super) default_type: usize,
+    pub(super) period_type: ValueType,
+    /// Whether spanlock's frames are cut off the leaf end of each stack.
+    pub(super) trimmed: bool,
+    /// What is counted, and the end of "by the stack that", in a summary.
+    pub(super) noun_and_verb: (&'static str, &'static str),
+    /// Why there may be no samples.
+    pub(super) if_empty: &'static str,
+    /// The start of Go's text format, with `{}` for the totals.
+    pub(super) text_header: &'static str,
+}
+
+/// The time that a profile's default values cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// They add up from the start of the process.
+    SinceStart,
+    /// They are a level, whose change over a window is worth seeing too.
+    Level,
+    /// They describe only this moment.
+    Instant,
+    /// They are recorded only while somebody collects them.
+    Window,
+}
+
+pub(super) enum Source {
+    Snapshot(fn() -> Samples),
+    /// Takes the length of the window, and a test for cancellation.
+    Window(fn(Duration, &dyn Fn() -> bool) -> io::Result<Samples>),
+}
+
+/// A type and its unit, as pprof names them.
+pub(super) type ValueType = (&'static str, &'static str);
+
+/// Every kind of profile, in the order of the index page.
+pub static KINDS: &[&Descriptor] = &[&MUTEX, &BLOCK, &WAITING, &HEAP, &ALLOCS, &CPU];
+
+const MUTEX: Descriptor = Descriptor {
+    kind: Some(Kind::Mutex),
+    name: "mutex",
+    route: "mutex",
+    about: "Who held a lock while others waited",
+    scope: Scope::SinceStart,
+    source: Source::Snapshot(sources::mutex),
+    sample_types: &[("contentions", "count"), ("delay", "nanoseconds")],
+    default_type: 1,
+    period_type: ("contentions", "count"),
+    trimmed: true,
+    noun_and_verb: ("wait", "held the lock"),
+    if_empty: "no unlock of a spanlock lock has ended a wait",
+    text_header: "--- mutex:\ncycles/second=1000000000\nsampling period=1",
+};
+
+const BLOCK: Descriptor = Descriptor {
+    kind: Some(Kind::Block),
+    name: "block",
+    route: "block",
+    about: "Who waited for a lock",
+    source: Source::Snapshot(sources::block),
+    noun_and_verb: ("wait", "waited"),
+    if_empty: "nothing has waited for a spanlock lock",
+    text_header: "--- contention:\ncycles/second=1000000000",
+    ..MUTEX
+};
+
+pub(super) const WAITING: Descriptor = Descriptor {
+    kind: None,
+    name: "waiting",
+    route: "goroutine",
+    about: "Who is waiting for a lock right now",
+    scope: Scope::Instant,
+    source: Source::Snapshot(sources::waiting),
+    sample_types: &[("goroutine", "count")],
+    default_type: 0,
+    period_type: ("goroutine", "count"),
+    trimmed: true,
+    noun_and_verb: ("waiter", "waits"),
+    if_empty: "nothing is waiting for a spanlock lock",
+    text_header: "goroutine profile: total {}",
+};
+
+const HEAP: Descriptor = Descriptor {
+    kind: Some(Kind::Heap),
+    name: "heap",
+    route: "heap",
+    about: "Where the memory in use was allocated",
+    scope: Scope::Level,
+    source: Source::Snapshot(sources::heap),
+    sample_types: &[
+        ("alloc_objects", "count"),
+        ("alloc_space", "bytes"),
+        ("inuse_objects", "count"),
+        ("inuse_space", "bytes"),
+    ],
+    default_type: 3,
+    period_type: ("space", "bytes"),
+    trimmed: true,
+    noun_and_verb: ("block", "allocated"),
+    if_empty: "too little was allocated (see SPANLOCK_HEAP_SAMPLE_INTERVAL)",
+    text_header: "heap profile: {} @ heapprofile",
+};
+
+pub(super) const ALLOCS: Descriptor = Descriptor {
+    kind: None,
+    route: "allocs",
+    about: "Where memory was allocated, freed or not",
+    scope: Scope::SinceStart,
+    default_type: 1,
+    ..HEAP
+};
+
+pub(super) const CPU: Descriptor = Descriptor {
+    kind: None,
+    name: "CPU",
+    route: "profile",
+    about: "Where CPU time goes",
+    scope: Scope::Window,
+    source: Source::Window(cpu::collect),
+    sample_types: &[("samples", "count"), ("cpu", "nanoseconds")],
+    default_type: 1,
+    period_type: ("cpu", "nanoseconds"),
+    // Time in spanlock is real CPU time.
+    trimmed: false,
+    noun_and_verb: ("sample", "ran"),
+    if_empty: "the process used too little CPU time",
+    text_header: "--- cpu:\ncycles/second=1000000000",
+};
+
+impl fmt::Debug for Descriptor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Some(kind) => kind.fmt(formatter),
+            None => formatter.write_str(self.route),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Copies samples out of the recorder's tables, while recording goes on.
+
+use spanlock_base::fork::ProcessLock;
+use spanlock_base::settings;
+
+use super::samples::{HANDOFF, LOST, Label, Row, Samples, Stack, signed};
+use crate::record::contention::{self, LockName, SiteType, StackId};
+use crate::record::heap;
+use crate::record::tables::table::Entry;
+
+pub(super) const TABLE_FULL: &str =
+    "the table of stacks is full or could not grow: new stacks count under [lost]";
+
+/// Without an entry, the stack is `[lost]`.
+pub(super) fn row(stack: Option<Entry>, label: Option<Label>, counters: [u64; 4]) -> Row {
+    ((addresses(stack), label), counters.map(signed))
+}
+
+fn addresses(stack: Option<Entry>) -> Stack {
+    stack.map_or_else(|| [LOST].into(), |entry| entry.key().collect())
+}
+
+pub(super) fn lock_stack(id: StackId) -> Stack {
+    match id {
+        StackId::HANDOFF => [HANDOFF].into(),
+        _ => addresses(contention::stack(id)),
+    }
+}
+
+pub(super) fn mutex() -> Samples {
+    contention_sites(SiteType::Mutex)
+}
+
+pub(super) fn block() -> Samples {
+    advance_open_waits(|_, _| {});
+    contention_sites(SiteType::Block)
+}
+
+pub(super) fn waiting() -> Samples {
+    let mut rows = Vec::new();
+    advance_open_waits(|stack, lock| rows.push(lock_row(stack, lock, [1, 0])));
+    lock_samples(rows)
+}
+
+/// Readers take turns, since each would pass over a wait that another is looking at.
+fn advance_open_waits(visit: impl FnMut(StackId, LockName)) {
+    static READER: ProcessLock<()> = ProcessLock::new();
+    let _turn = READER.lock();
+    contention::advance_open_waits(visit);
+}
+
+fn contention_sites(site_type: SiteType) -> Samples {
+    let mut rows = Vec::new();
+    contention::for_each_site(site_type, |stack, lock, counters| {
+        rows.push(lock_row(stack, lock, counters));
+    });
+    lock_samples(rows)
+}
+
+fn lock_row(stack: StackId, lock: LockName, [count, delay]: [u64; 2]) -> Row {
+    let key = (lock_stack(stack), lock.map(Label::Lock));
+    (key, [count, delay, 0, 0].map(signed))
+}
+
+fn lock_samples(rows: Vec<Row>) -> Samples {
+    const OFF: &str = "lock sampling is off (SPANLOCK_LOCK_PROFILE)";
+    let comments = [
+        (!settings::lock_profile(), OFF),
+        (contention::table_overflowed(), TABLE_FULL),
+    ];
+    Samples::new(rows, 1, &comments)
+}
+
+pub(super) fn heap() -> Samples {
+    const OFF: &str = "heap sampling is off (SPANLOCK_HEAP_SAMPLE_INTERVAL)";
+    const NOT_OURS: &str =
+        "another allocator is in use: only spanlock's own allocator samples the heap";
+    const BLOCKS_FULL: &str = "the table of sampled blocks was full, so the in-use columns are too \
+                               low: raise SPANLOCK_HEAP_SAMPLE_INTERVAL";
+    let mut rows = Vec::new();
+    heap::for_each_site(|stack, size, counters| {
+        let label = (size != 0).then_some(Label::Bytes(size));
+        rows.push(row(stack, label, counters));
+    });
+    let interval = settings::heap_sample_interval();
+    let comments = [
+        (interval == 0, OFF),
+        (!heap::allocator_in_use(), NOT_OURS),
+        (heap::table_overflowed(), TABLE_FULL),
+        (heap::blocks_overflowed(), BLOCKS_FULL),
+    ];
+    Samples::new(rows, interval as u64, &comments)
+}

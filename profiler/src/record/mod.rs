@@ -1,0 +1,11 @@
+//! The recorder. Nothing here allocates, takes a lock or panics, not even to be read.
+
+pub mod contention;
+#[cfg(all(native, feature = "cpu"))]
+pub(crate) mod cpu;
+pub mod heap;
+mod sampling;
+pub(crate) mod tables;
+pub(crate) mod thread;
+
+pub use crate::os::words::resident_bytes;
