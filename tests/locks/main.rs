@@ -5,12 +5,13 @@
 
 #![cfg(all(target_os = "linux", feature = "profile"))]
 
+#[path = "../support/decode.rs"]
+mod decode;
 mod process;
 mod stacks;
 
-use pprof::protos::Message;
-use spanlock::profile::{self, Kind};
-use std::io::Read;
+use decode::Sample;
+use spanlock::profile::Kind;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -49,68 +50,6 @@ fn until_waiting(name: &str, count: usize) {
     });
 }
 
-#[derive(Debug)]
-struct Sample {
-    /// Leaf first.
-    functions: Vec<String>,
-    lock: Option<String>,
-    delay: Duration,
-}
-
-/// A profile as an independent decoder reads it.
-fn samples(kind: Kind) -> Vec<Sample> {
-    let (mut packed, mut bytes) = (Vec::new(), Vec::new());
-    profile::snapshot(kind).write_pprof(&mut packed).unwrap();
-    flate2::read::GzDecoder::new(&packed[..])
-        .read_to_end(&mut bytes)
-        .unwrap();
-    let profile = pprof::protos::Profile::parse_from_bytes(&bytes).unwrap();
-    let text = |index: i64| profile.string_table[index as usize].clone();
-    let lines = |id: &u64| {
-        &profile
-            .location
-            .iter()
-            .find(|at| at.id == *id)
-            .unwrap()
-            .line
-    };
-    let name = |id| {
-        text(
-            profile
-                .function
-                .iter()
-                .find(|function| function.id == id)
-                .unwrap()
-                .name,
-        )
-    };
-    let samples = profile.sample.iter().map(|sample| Sample {
-        functions: sample
-            .location_id
-            .iter()
-            .flat_map(lines)
-            .map(|line| name(line.function_id))
-            .collect(),
-        lock: sample
-            .label
-            .iter()
-            .find(|label| text(label.key) == "lock")
-            .map(|label| text(label.str)),
-        delay: Duration::from_nanos(sample.value[1] as u64),
-    });
-    samples.collect()
-}
-
-fn samples_of(kind: Kind, lock: &str) -> Vec<Sample> {
-    samples(kind)
-        .into_iter()
-        .filter(|sample| sample.lock.as_deref() == Some(lock))
-        .collect()
-}
-
 fn total(kind: Kind, lock: &str) -> Duration {
-    samples_of(kind, lock)
-        .iter()
-        .map(|sample| sample.delay)
-        .sum()
+    decode::take(kind).of_lock(lock).map(Sample::delay).sum()
 }

@@ -77,12 +77,13 @@ fn check(name: &str, hold: fn(&dyn Fn()), wait: fn()) {
         });
     });
     for (kind, function) in [(Kind::Mutex, "hold"), (Kind::Block, "wait")] {
-        let (samples, leaf) = (samples_of(kind, name), format!("::{name}::{function}"));
+        let (profile, leaf) = (decode::take(kind), format!("::{name}::{function}"));
+        let samples: Vec<_> = profile.of_lock(name).collect();
         let own = samples
             .iter()
-            .filter(|sample| sample.functions[0].ends_with(&leaf));
+            .filter(|sample| sample.frames[0].ends_with(&leaf));
         assert!(
-            own.map(|sample| sample.delay).sum::<Duration>() >= HELD,
+            own.map(|sample| sample.delay()).sum::<Duration>() >= HELD,
             "{samples:#?}"
         );
     }
@@ -98,17 +99,11 @@ fn churn() {
 fn contention_inside_the_allocator_is_in_both_profiles() {
     let _turn = turn();
     spanlock::settings::set_lock_threshold(Duration::ZERO);
-    let is_churn = |sample: &Sample| {
-        sample.lock.is_some()
-            && sample
-                .functions
-                .iter()
-                .any(|name| name.ends_with("::churn"))
-    };
+    let is_churn = |sample: &Sample| sample.lock.is_some() && sample.has("::churn");
     eventually(|| {
         thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(churn)));
         [Kind::Mutex, Kind::Block]
             .into_iter()
-            .all(|kind| samples(kind).iter().any(is_churn))
+            .all(|kind| decode::take(kind).samples.iter().any(is_churn))
     });
 }

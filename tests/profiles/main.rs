@@ -4,6 +4,7 @@
 
 #[cfg(feature = "cpu")]
 mod cpu;
+#[path = "../support/decode.rs"]
 mod decode;
 mod files;
 mod format;

@@ -3,9 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use flate2::read::GzDecoder;
-use pprof::protos::{Message, Profile};
-
+use crate::decode::Decoded;
 use crate::support::PATIENCE;
 
 pub fn start() -> (spanlock::Server, Client) {
@@ -96,13 +94,9 @@ impl Reply {
     }
 
     #[track_caller]
-    pub fn profile(&self) -> Profile {
+    pub fn profile(&self) -> Decoded {
         assert_eq!(self.status, 200, "{}", String::from_utf8_lossy(&self.body));
-        let mut bytes = Vec::new();
-        GzDecoder::new(&self.body[..])
-            .read_to_end(&mut bytes)
-            .unwrap();
-        Profile::parse_from_bytes(&bytes).unwrap()
+        Decoded::from_gzip(&self.body)
     }
 
     /// Checks that this is an error in the form that the pprof client prints.
@@ -118,34 +112,4 @@ impl Reply {
             Some("text/plain; charset=utf-8")
         );
     }
-}
-
-/// The sum of a column over the samples with `function` somewhere in their stack.
-pub fn total(profile: &Profile, column: &str, function: &str) -> i64 {
-    let text = |index: i64| profile.string_table[index as usize].as_str();
-    let column = profile
-        .sample_type
-        .iter()
-        .position(|kind| text(kind.ty) == column)
-        .unwrap();
-    let functions = profile
-        .function
-        .iter()
-        .filter(|f| text(f.name).contains(function));
-    let functions: Vec<u64> = functions.map(|f| f.id).collect();
-    let locations: Vec<u64> = profile
-        .location
-        .iter()
-        .filter(|at| {
-            at.line
-                .iter()
-                .any(|line| functions.contains(&line.function_id))
-        })
-        .map(|at| at.id)
-        .collect();
-    let samples = profile.sample.iter();
-    samples
-        .filter(|sample| sample.location_id.iter().any(|id| locations.contains(id)))
-        .map(|sample| sample.value[column])
-        .sum()
 }

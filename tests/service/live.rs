@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use spanlock::{Condvar, Mutex, RawMutex, RawRwLock, RwLock, live_locks};
 
-use crate::client::{start, total};
+use crate::client::start;
 use crate::support::{PATIENCE, assert_line, isolated, spawn, wait_until};
 
 static A: Mutex<()> = Mutex::from_raw(RawMutex::named("a"), ());
@@ -264,8 +264,11 @@ fn the_server_answers_while_the_service_is_wedged() {
             "{}",
             locks.text()
         );
-        assert_eq!(total(&waiting.profile(), "goroutine", "cross_a_and_b"), 2);
-        assert!(total(&block.profile(), "delay", "cross_a_and_b") > 0);
+        assert_eq!(
+            waiting.profile().cumulative("goroutine", "cross_a_and_b"),
+            2
+        );
+        assert!(block.profile().cumulative("delay", "cross_a_and_b") > 0);
         assert_eq!(graph.status, 200);
         assert_line(&metrics.text(), &["spanlock_deadlocks 1"]);
         assert_line(&metrics.text(), &["spanlock_lock_waiters 2"]);

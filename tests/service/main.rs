@@ -2,6 +2,8 @@
 #![cfg(unix)]
 
 mod client;
+#[path = "../support/decode.rs"]
+mod decode;
 mod limits;
 mod live;
 mod process;

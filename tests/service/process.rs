@@ -3,7 +3,8 @@
 
 use std::fs;
 
-use crate::client::{start, total};
+use crate::client::start;
+use crate::decode::ALLOC_SPACE;
 use crate::limits::fill_collections;
 use crate::support::{isolated, isolated_with, wait_until};
 
@@ -73,8 +74,8 @@ fn scrapes_stay_out_of_the_heap_profile_and_memory_stays_flat() {
         // All bytes allocated, and those that this thread allocated.
         let allocated = || {
             let profile = client.get("/debug/pprof/allocs").profile();
-            let all: i64 = profile.sample.iter().map(|sample| sample.value[1]).sum();
-            (all, total(&profile, "alloc_space", "service::process::"))
+            let all = profile.total(ALLOC_SPACE);
+            (all, profile.cumulative("alloc_space", "service::process::"))
         };
         scrape();
         let (all_before, own_before) = allocated();

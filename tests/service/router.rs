@@ -68,7 +68,7 @@ fn merged_it_speaks_the_same_protocol_and_leaves_other_paths_alone() {
         reply.header("Content-Disposition"),
         Some("attachment; filename=\"heap\"")
     );
-    assert!(reply.profile().duration_nanos >= 990_000_000);
+    assert!(reply.profile().raw.duration_nanos >= 990_000_000);
     client
         .get("/debug/pprof/nothing")
         .assert_refused(404, "unknown profile");

@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use spanlock::{Mutex, RawMutex};
 
-use crate::client::{start, total};
+use crate::client::start;
 use crate::support::{assert_line, isolated, spawn, wait_until};
 
 const PROFILES: [&str; 5] = ["mutex", "block", "goroutine", "heap", "allocs"];
@@ -52,7 +52,7 @@ fn profiles_have_gos_headers_and_sample_types() {
             reply.header("Content-Length"),
             Some(&*reply.body.len().to_string())
         );
-        let profile = reply.profile();
+        let profile = reply.profile().raw;
         let shown = match profile.default_sample_type {
             0 => profile.sample_type.last().unwrap().ty,
             named => named,
@@ -74,7 +74,7 @@ fn every_format_names_the_holder_the_waiter_and_the_allocation() {
             ("allocs", "alloc_space", "allocate_sampled"),
         ] {
             let get = |query: &str| client.get(&format!("/debug/pprof/{name}{query}"));
-            assert!(total(&get("").profile(), column, function) > 0, "{name}");
+            assert!(get("").profile().cumulative(column, function) > 0, "{name}");
             assert_line(&get("?debug=1").text(), &[function]);
             let graph = get("?format=svg");
             assert_eq!(graph.header("Content-Type"), Some("image/svg+xml"));
@@ -107,15 +107,15 @@ fn seconds_gives_only_what_happened_meanwhile() {
         DONE.store(true, Relaxed);
         busy.join().unwrap();
 
-        assert_eq!(total(&delta, "alloc_space", "before_the_window"), 0);
-        assert!(total(&delta, "alloc_space", "allocate_sampled") > 0);
+        assert_eq!(delta.cumulative("alloc_space", "before_the_window"), 0);
+        assert!(delta.cumulative("alloc_space", "allocate_sampled") > 0);
         assert!(
-            delta.duration_nanos >= 990_000_000,
+            delta.raw.duration_nanos >= 990_000_000,
             "{}",
-            delta.duration_nanos
+            delta.raw.duration_nanos
         );
         assert!(
-            delta.time_nanos >= began + 990_000_000,
+            delta.raw.time_nanos >= began + 990_000_000,
             "it is stamped at its end"
         );
     });
@@ -135,7 +135,7 @@ fn the_cpu_profile_names_a_busy_function() {
         let (_server, client) = start();
         spawn("busy", burn_cpu);
         let profile = client.get("/debug/pprof/profile?seconds=1").profile();
-        assert!(total(&profile, "cpu", "burn_cpu") > 0);
+        assert!(profile.cumulative("cpu", "burn_cpu") > 0);
     });
 }
 

@@ -4,4 +4,7 @@
 mod auto_traits;
 mod behaviour;
 #[cfg(all(unix, feature = "profile"))]
+#[path = "../support/decode.rs"]
+mod decode;
+#[cfg(all(unix, feature = "profile"))]
 mod profiles;

@@ -5,47 +5,29 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use pprof::protos::{Message, Profile};
 use spanlock::profile::{Kind, snapshot};
 use spanlock::tokio::{Mutex, OwnedSemaphorePermit, RwLock, Semaphore};
 use tokio::time::{sleep, timeout};
+
+use crate::decode::{Decoded, Sample};
 
 const HOLD: Duration = Duration::from_millis(30);
 
 /// The delay on `lock`'s samples whose leaf is `function`, or a closure or async block in it.
 #[track_caller]
 fn delay(kind: Kind, lock: &str, function: &str) -> Duration {
-    let (snapshot, mut packed) = (snapshot(kind), Vec::new());
-    snapshot.write_pprof(&mut packed).unwrap();
-    let profile =
-        Profile::parse_from_reader(&mut flate2::read::GzDecoder::new(&packed[..])).unwrap();
-    let text = |index: i64| &profile.string_table[index as usize];
-    let leaf = |id: u64| {
-        let location = profile
-            .location
-            .iter()
-            .find(|location| location.id == id)
-            .unwrap();
-        let mut functions = profile.function.iter();
-        text(
-            functions
-                .find(|function| function.id == location.line[0].function_id)
-                .unwrap()
-                .name,
-        )
-    };
-    let samples = profile.sample.iter().filter(|sample| {
-        sample
-            .label
-            .iter()
-            .any(|label| text(label.key) == "lock" && text(label.str) == lock)
-            && leaf(sample.location_id[0])
-                .split("::")
-                .any(|part| part == function)
-    });
-    let nanos: i64 = samples.map(|sample| sample.value[1]).sum();
-    assert!(nanos > 0, "{function} is no leaf for {lock} in\n{snapshot}");
-    Duration::from_nanos(nanos as u64)
+    let snapshot = snapshot(kind);
+    let is_leaf = |sample: &&Sample| sample.frames[0].split("::").any(|part| part == function);
+    let delay: Duration = Decoded::of(&snapshot)
+        .of_lock(lock)
+        .filter(is_leaf)
+        .map(Sample::delay)
+        .sum();
+    assert!(
+        !delay.is_zero(),
+        "{function} is no leaf for {lock} in\n{snapshot}"
+    );
+    delay
 }
 
 /// Polls `future` once, which must leave it waiting.

@@ -1,7 +1,10 @@
 //! Reads a profile with the pprof crate's decoder, which shares no code with our encoder.
 
+#![allow(dead_code, reason = "each test program uses a part")]
+
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
+use std::time::Duration;
 
 use pprof::protos::{self, Message};
 use spanlock::profile::{self, Kind, Profile};
@@ -31,6 +34,11 @@ pub struct Sample {
 impl Sample {
     pub fn has(&self, function: &str) -> bool {
         self.frames.iter().any(|frame| frame.ends_with(function))
+    }
+
+    /// In a profile of locks.
+    pub fn delay(&self) -> Duration {
+        Duration::from_nanos(self.values[DELAY].try_into().unwrap())
     }
 }
 
@@ -100,6 +108,25 @@ impl Decoded {
 
     pub fn flat(&self, function: &str, column: usize) -> i64 {
         self.at(function).map(|sample| sample.values[column]).sum()
+    }
+
+    /// The sum of the column of that name, over the samples with `text` in any frame's name.
+    pub fn cumulative(&self, column: &str, text: &str) -> i64 {
+        let mut columns = self.raw.sample_type.iter();
+        let column = columns
+            .position(|kind| self.string(kind.ty) == column)
+            .unwrap();
+        let samples = self.samples.iter();
+        samples
+            .filter(|sample| sample.frames.iter().any(|frame| frame.contains(text)))
+            .map(|sample| sample.values[column])
+            .sum()
+    }
+
+    pub fn of_lock<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Sample> {
+        self.samples
+            .iter()
+            .filter(move |sample| sample.lock.as_deref() == Some(name))
     }
 
     pub fn total(&self, column: usize) -> i64 {
