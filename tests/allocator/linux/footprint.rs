@@ -7,11 +7,12 @@ use fastrand::Rng;
 
 use super::blocks::{Block, heap_of, mixed_heap};
 use super::kernel::{self, GIB, KIB, MIB, assert_at_most};
-use super::passing_child;
+use super::{can_check_huge_pages, passing_child, report_skipped};
 
 super::cases![
     Never small_program,
     Native a_small_program_stays_small_and_single_threaded,
+    Optimized a_small_program_stays_small_with_its_code_included,
     Native many_light_threads_share_their_spans,
     Native barely_touched_blocks_stay_out_of_memory,
     Native filled_large_blocks_get_huge_pages,
@@ -41,19 +42,33 @@ fn small_program() {
     };
     assert_eq!(kernel::threads(), 1);
     // This does nothing, and fails with more than one thread. A sandbox may forbid it outright.
-    let refused = unsafe { libc::unshare(libc::CLONE_THREAD) } != 0;
-    assert!(!refused || std::io::Error::last_os_error().raw_os_error() != Some(libc::EINVAL));
-    print!("{}", footprint());
+    if unsafe { libc::unshare(libc::CLONE_THREAD) } != 0 {
+        let error = std::io::Error::last_os_error();
+        assert_ne!(error.raw_os_error(), Some(libc::EINVAL));
+        report_skipped(&format!("unshare is forbidden: {error}"));
+    }
+    match std::env::var("MEASURE").unwrap().as_str() {
+        "resident" => print!("{}", kernel::resident()),
+        _ => print!("{}", kernel::anonymous()),
+    }
 }
 
 fn a_small_program_stays_small_and_single_threaded() {
+    small_programs_stay_small("anonymous");
+}
+
+fn a_small_program_stays_small_with_its_code_included() {
+    small_programs_stay_small("resident");
+}
+
+fn small_programs_stay_small(measure: &str) {
     // Spans of many lengths leave gaps between them, which a heap of one shape does not have.
     for (shape, allowance) in [
         ("mixed sizes at once", MIB),
         ("every size in turn", 2 * MIB),
     ] {
         let least = |extra: &[_]| {
-            let environment = [&[("SHAPE", shape)], extra].concat();
+            let environment = [&[("SHAPE", shape), ("MEASURE", measure)], extra].concat();
             // Pages of code come and go with the file cache and the load address.
             let runs = (0..5).map(|_| passing_child("small_program", &environment));
             runs.map(|bytes| bytes.parse::<usize>().unwrap())
@@ -108,7 +123,7 @@ fn barely_touched_blocks_stay_out_of_memory() {
 fn filled_large_blocks_get_huge_pages() {
     let _heap = heap_of(256 * MIB, || 3 * MIB);
     assert!(
-        !kernel::has_huge_pages() || kernel::on_huge_pages() >= 224 * MIB,
+        !can_check_huge_pages() || kernel::on_huge_pages() >= 224 * MIB,
         "{}",
         spanlock::stats()
     );
@@ -202,7 +217,7 @@ fn a_heap_of_small_objects_is_on_huge_pages() {
     let heap = heap_of(256 * MIB, || rng.usize(16..=KIB));
     let share = kernel::on_huge_pages() as f64 / kernel::anonymous() as f64;
     assert!(
-        if kernel::has_huge_pages() {
+        if can_check_huge_pages() {
             share >= 0.9
         } else {
             share == 0.0

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::blocks::{Block, mixed_heap};
 use super::kernel::{self, KIB, MIB};
-use super::{passing_child, sandbox};
+use super::{can_check_huge_pages, passing_child, report_skipped, sandbox};
 
 super::cases![
     Native an_address_limit_is_usable_and_then_gives_null,
@@ -147,6 +147,7 @@ fn memory_may_be_locked() {
         unsafe { libc::mlock(probe.start.cast(), len) == 0 }
     };
     if !may_lock_all {
+        report_skipped("it needs the right to lock 1 GiB of memory");
         // Discarding fails in the same way as it does on locked memory.
         sandbox::refuse(libc::SYS_madvise, libc::EINVAL);
         return works_quietly();
@@ -188,6 +189,7 @@ fn a_release_spares_live_neighbours_at_any_page_size() {
 }
 
 fn a_short_command_never_asks_for_a_huge_page() {
+    can_check_huge_pages();
     sandbox::forbid_advice(libc::MADV_HUGEPAGE);
     (0..50).for_each(|seed| {
         mixed_heap(800 * KIB, 15, seed)
@@ -198,6 +200,7 @@ fn a_short_command_never_asks_for_a_huge_page() {
 }
 
 fn large_heap_that_must_not_ask() {
+    can_check_huge_pages();
     sandbox::forbid_advice(libc::MADV_HUGEPAGE);
     let _heap = (mixed_heap(100 * MIB, 22, 5), Block::new(40 * MIB));
     assert_eq!(kernel::on_huge_pages(), 0);

@@ -50,7 +50,8 @@ pub fn mappings() -> usize {
 
 pub fn has_huge_pages() -> bool {
     let mode = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-    mode.is_ok_and(|mode| !mode.contains("[never]")) && page_size() == 4 * KIB
+    let disabled = unsafe { libc::prctl(libc::PR_GET_THP_DISABLE, 0, 0, 0, 0) } == 1;
+    mode.is_ok_and(|mode| !mode.contains("[never]")) && !disabled && page_size() == 4 * KIB
 }
 
 pub fn page_size() -> usize {

@@ -14,7 +14,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::process::{Command, Output};
 use std::sync::OnceLock;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 
 /// spanlock, unless the child was started as the baseline.
 struct Chosen;
@@ -58,10 +58,43 @@ enum When {
     Native,
     /// As `Native`, and it needs glibc.
     Glibc,
+    /// As `Native`, and it counts code, of which an unoptimized build has several MiB.
+    Optimized,
     /// It is a part of another case.
     Never,
     /// It takes minutes: run it with `--ignored`.
     OnRequest,
+}
+
+impl When {
+    /// Why the case cannot run here.
+    fn obstacle(self) -> Option<&'static str> {
+        match self {
+            When::Native | When::Glibc | When::Optimized if runner().is_some() => {
+                Some("it would measure the emulator")
+            }
+            When::Glibc if !cfg!(target_env = "gnu") => Some("it needs glibc"),
+            When::Optimized if cfg!(debug_assertions) => Some("it needs --release"),
+            _ => None,
+        }
+    }
+}
+
+/// Starts a line in which a child says what it could not check.
+const SKIPPED: &str = "skipped: ";
+
+/// Has the case counted as ignored, unless it fails. It goes on with what it can still check.
+fn report_skipped(reason: &str) {
+    println!("{SKIPPED}{reason}");
+}
+
+/// Whether the host has huge pages. Where it has none, the case counts as ignored.
+fn can_check_huge_pages() -> bool {
+    let able = kernel::has_huge_pages();
+    if !able {
+        report_skipped("it needs transparent huge pages");
+    }
+    able
 }
 
 type Case = (&'static str, When, fn());
@@ -99,8 +132,8 @@ fn child(case: &str, environment: &[(&str, &str)]) -> Output {
     command.output().unwrap()
 }
 
-/// Runs a case in a new process, and returns what it printed.
-fn passing_child(case: &str, environment: &[(&str, &str)]) -> String {
+/// Runs a case in a new process, and returns what it printed and the first thing that it skipped.
+fn outcome(case: &str, environment: &[(&str, &str)]) -> (String, Option<String>) {
     let Output {
         status,
         stdout,
@@ -112,7 +145,22 @@ fn passing_child(case: &str, environment: &[(&str, &str)]) -> String {
         status.success(),
         "{case} {environment:?}: {status}\n{stdout}{stderr}"
     );
-    stdout
+    let (skips, printed): (Vec<_>, Vec<_>) = stdout
+        .split_inclusive('\n')
+        .partition(|line| line.starts_with(SKIPPED));
+    let reason = skips
+        .first()
+        .map(|line| line[SKIPPED.len()..].trim().to_owned());
+    (printed.concat(), reason)
+}
+
+/// Runs a part of this case in a new process, and returns what it printed.
+fn passing_child(case: &str, environment: &[(&str, &str)]) -> String {
+    let (printed, skipped) = outcome(case, environment);
+    if let Some(reason) = skipped {
+        report_skipped(&reason);
+    }
+    printed
 }
 
 pub fn main() {
@@ -128,20 +176,17 @@ pub fn main() {
     let trials = cases
         .filter(|case| case.1 != When::Never)
         .map(|&(name, when, _)| {
-            let ignored = match when {
-                When::Always => false,
-                When::Native => runner().is_some(),
-                When::Glibc => runner().is_some() || !cfg!(target_env = "gnu"),
-                When::Never | When::OnRequest => true,
-            };
             let run = move || {
-                let printed = passing_child(name, &[]);
+                if let Some(reason) = when.obstacle() {
+                    return Ok(Completion::ignored_with(reason));
+                }
+                let (printed, skipped) = outcome(name, &[]);
                 if when == When::OnRequest {
                     print!("{printed}");
                 }
-                Ok(())
+                Ok(skipped.map_or(Completion::Completed, Completion::ignored_with))
             };
-            Trial::test(name, run).with_ignored_flag(ignored)
+            Trial::ignorable_test(name, run).with_ignored_flag(when == When::OnRequest)
         });
     let mut arguments = Arguments::from_args();
     // Most cases spend their time waiting for the release delay.

@@ -6,6 +6,7 @@ use std::thread;
 
 use super::blocks::{Block, mixed_heap};
 use super::kernel::{self, KIB, MIB, Watch};
+use super::{can_check_huge_pages, report_skipped};
 
 super::cases![
     Native a_fork_among_allocating_threads_leaves_both_sides_working,
@@ -72,7 +73,7 @@ fn a_daemon_gives_back_the_heap_that_it_inherited() {
         drop(burst);
         watch.falls_below(32 * MIB);
         let heap = mixed_heap(256 * MIB, 14, 3);
-        assert!(!kernel::has_huge_pages() || kernel::on_huge_pages() > 220 * MIB);
+        assert!(!can_check_huge_pages() || kernel::on_huge_pages() > 220 * MIB);
         heap.iter().for_each(Block::check);
     };
     among_busy_threads(|| {
@@ -105,6 +106,9 @@ fn the_background_thread_is_not_pinned_with_its_starter() {
         let mut one = std::mem::zeroed();
         libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
         assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
+    }
+    if allowed("/proc/self/status") == original {
+        report_skipped("it needs two processors");
     }
     let _heap = mixed_heap(64 * MIB, 16, 9);
     assert!((0..1000).any(|_| {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::blocks::{Block, heap_of, mixed_heap};
 use super::kernel::{self, GIB, KIB, MIB, Watch, assert_at_most};
-use super::passing_child;
+use super::{can_check_huge_pages, passing_child};
 
 super::cases![
     Native a_burst_returns_and_then_the_thread_sleeps_for_good,
@@ -90,7 +90,7 @@ fn survivors(total: usize, size: usize, stride: usize) -> Vec<Block> {
 
 fn a_burst_with_survivors_returns_for_good() {
     let splits = || kernel::field("/proc/vmstat", "thp_split_page ");
-    let (watch, splits_before) = (Watch::new(), kernel::has_huge_pages().then(splits));
+    let (watch, splits_before) = (Watch::new(), can_check_huge_pages().then(splits));
     let survivors = survivors(256 * MIB, KIB, MIB);
     watch.falls_below(32 * MIB);
     survivors.iter().for_each(Block::check);
@@ -119,7 +119,7 @@ fn a_chunk_that_fills_again_becomes_a_huge_page_again() {
         thread::sleep(Duration::from_millis(200));
         advised.count() > survivors.len() * 3 / 4
     };
-    assert!(!kernel::has_huge_pages() || (0..500).any(|_| mended()));
+    assert!(!can_check_huge_pages() || (0..500).any(|_| mended()));
     survivors.iter().for_each(Block::check);
 }
 
