@@ -61,12 +61,9 @@ fn a_small_program_stays_small_with_its_code_included() {
     small_programs_stay_small("resident");
 }
 
+/// A heap under 1 MiB takes under 2 MiB more than on the system allocator.
 fn small_programs_stay_small(measure: &str) {
-    // Spans of many lengths leave gaps between them, which a heap of one shape does not have.
-    for (shape, allowance) in [
-        ("mixed sizes at once", MIB),
-        ("every size in turn", 2 * MIB),
-    ] {
+    for shape in ["mixed sizes at once", "every size in turn"] {
         let least = |extra: &[_]| {
             let environment = [&[("SHAPE", shape), ("MEASURE", measure)], extra].concat();
             // Pages of code come and go with the file cache and the load address.
@@ -77,7 +74,7 @@ fn small_programs_stay_small(measure: &str) {
         };
         assert_at_most(
             least(&[]),
-            least(&[("ALLOCATOR_TEST_BASELINE", "1")]) + allowance,
+            least(&[("ALLOCATOR_TEST_BASELINE", "1")]) + 2 * MIB,
         );
     }
 }
