@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use spanlock_allocator::check_heap;
 
 use super::blocks::{Block, mixed_size};
 use super::kernel::{self, MIB};
@@ -88,7 +89,9 @@ fn work(seed: u64, operations: usize) {
             (Some(block), _) => leave(&block),
         }
         if rng.u32(..5000) == 0 {
+            check_heap().unwrap();
             spanlock::release();
+            check_heap().unwrap();
         }
     }
     mine.iter().for_each(leave);
@@ -104,6 +107,7 @@ pub fn on_threads(seed: u64, threads: u64, operations: usize) {
         .iter()
         .for_each(leave);
     assert!(SHADOW.lock().unwrap().is_empty());
+    check_heap().unwrap();
 }
 
 fn random_operations_keep_blocks_apart_and_intact() {
@@ -140,6 +144,7 @@ fn soak() {
                         super::blocks::mixed_heap(20 * MIB, 20, seed)
                             .iter()
                             .for_each(Block::check);
+                        check_heap().unwrap();
                     });
                 }
             });
@@ -148,6 +153,7 @@ fn soak() {
         }
         thread::sleep(Duration::from_secs(8));
         idle.push(kernel::anonymous());
+        check_heap().unwrap();
     }
     keepers.iter().for_each(Block::check);
     println!(
