@@ -32,5 +32,5 @@ fn a_profile_read_from_a_file_has_the_stacks_labels_and_values_that_were_recorde
     assert!(leaf.starts_with("round_trip::a_profile_read"), "{leaf}");
     assert_eq!(handoff.label("lock"), None);
     assert!(read.folded().contains(&"[handoff] 100".to_owned()));
-    assert_eq!(read.folded(), export::folded(&profile));
+    assert_eq!(read.folded(), export::symbolize(&profile).folded());
 }

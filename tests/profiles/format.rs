@@ -29,7 +29,7 @@ fn sample_types_and_periods_are_gos() {
         const WAITS: &str = "contentions/count delay/nanoseconds";
         const HEAP: &str =
             "alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes";
-        let allocs = export::as_allocs(profile::snapshot(Kind::Heap));
+        let allocs = crate::served("allocs");
         for (profile, types, default, period_type, period) in [
             (take(Kind::Mutex), WAITS, "delay", "contentions/count", 1),
             (take(Kind::Block), WAITS, "delay", "contentions/count", 1),
@@ -207,7 +207,8 @@ fn the_text_forms_show_the_stack() {
 
         let end = format!(";{PUT};profiles::format::inlined 4096");
         assert!(
-            export::folded(&heap)
+            export::symbolize(&heap)
+                .folded()
                 .iter()
                 .any(|line| line.ends_with(&end))
         );

@@ -19,6 +19,13 @@ mod watch;
 #[global_allocator]
 static ALLOC: watch::Watched = watch::Watched;
 
+/// A profile that only the routes serve, by its route.
+fn served(route: &str) -> spanlock::profile::Profile {
+    use spanlock_profiler::export::{KINDS, collect};
+    let kind = KINDS.iter().find(|kind| kind.route == route).unwrap();
+    collect(kind, None, &|_| true).unwrap()
+}
+
 #[test]
 fn the_leaf_is_the_users_function() {
     process::child(leaves::check).run();

@@ -10,6 +10,10 @@ use spanlock_profiler::export;
 use crate::decode::{CONTENTIONS, DELAY, Decoded, take};
 use crate::process::{in_fork, isolated};
 
+fn waiting() -> Decoded {
+    Decoded::of(&crate::served("goroutine"))
+}
+
 fn weight(count: u64, delay: u64) -> Weight {
     Weight {
         count,
@@ -73,14 +77,10 @@ fn an_open_wait_counts_as_it_goes_and_only_once() {
         let wait = OpenWait::begin(site(), Some("stuck"), started);
         let [first, second] = [(); 2].map(|()| totals(&take(Kind::Block), "stuck"));
         assert!(first[0] == 1 && second[0] == 1 && 1_000_000 <= first[1] && first[1] < second[1]);
-        assert_eq!(Decoded::of(&export::waiting()).flat("waits::site", 0), 1);
+        assert_eq!(waiting().flat("waits::site", 0), 1);
 
         in_fork(|| {
-            assert_eq!(
-                Decoded::of(&export::waiting()).flat("waits::site", 0),
-                0,
-                "it is the parent's"
-            );
+            assert_eq!(waiting().flat("waits::site", 0), 0, "it is the parent's");
             assert_eq!(
                 totals(&take(Kind::Block), "stuck"),
                 totals(&take(Kind::Block), "stuck")
@@ -93,7 +93,7 @@ fn an_open_wait_counts_as_it_goes_and_only_once() {
             totals(&take(Kind::Block), "stuck"),
             [1, ended.since(started).0 as i64]
         );
-        assert_eq!(Decoded::of(&export::waiting()).flat("waits::site", 0), 0);
+        assert_eq!(waiting().flat("waits::site", 0), 0);
         assert_eq!(
             export::longest_waits()
                 .iter()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::samples::Samples;
-use super::{cpu, sources};
+use super::{sampler, sources};
 
 /// Which profile to take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,7 +99,8 @@ const BLOCK: Descriptor = Descriptor {
     ..MUTEX
 };
 
-pub(super) const WAITING: Descriptor = Descriptor {
+/// The waits that are going on now, which stand in for Go's goroutines.
+const WAITING: Descriptor = Descriptor {
     kind: None,
     name: "waiting",
     route: "goroutine",
@@ -136,7 +137,7 @@ const HEAP: Descriptor = Descriptor {
     text_header: "heap profile: {} @ heapprofile",
 };
 
-pub(super) const ALLOCS: Descriptor = Descriptor {
+const ALLOCS: Descriptor = Descriptor {
     kind: None,
     route: "allocs",
     about: "Where memory was allocated, freed or not",
@@ -151,7 +152,7 @@ pub(super) const CPU: Descriptor = Descriptor {
     route: "profile",
     about: "Where CPU time goes",
     scope: Scope::Window,
-    source: Source::Window(cpu::collect),
+    source: Source::Window(sampler::collect),
     sample_types: &[("samples", "count"), ("cpu", "nanoseconds")],
     default_type: 1,
     period_type: ("cpu", "nanoseconds"),
@@ -167,6 +168,27 @@ impl fmt::Debug for Descriptor {
         match self.kind {
             Some(kind) => kind.fmt(formatter),
             None => formatter.write_str(self.route),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_is_one_that_the_formats_and_routes_can_serve() {
+        for (index, row) in KINDS.iter().enumerate() {
+            assert!(matches!(row.sample_types.len(), 1 | 2 | 4), "{row:?}");
+            assert!(row.default_type < row.sample_types.len(), "{row:?}");
+            let is_window = matches!(row.source, Source::Window(_));
+            assert_eq!(is_window, row.scope == Scope::Window, "{row:?}");
+            assert!(!is_window || row.kind.is_none(), "{row:?} has no snapshot");
+            for other in &KINDS[..index] {
+                assert_ne!(row.route, other.route);
+                assert!(row.kind.is_none() || row.kind != other.kind, "{row:?}");
+                assert!(row.name != other.name || row.sample_types == other.sample_types);
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Turns what was recorded into profiles, and reads and writes pprof's format.
 //!
-//! `kinds` has one row for each kind of profile, which names the function in `sources` or `cpu` that
+//! `kinds` has one row for each kind of profile, which names the function in `sources` or `sampler` that
 //! copies its `samples` out of the recorder. A `profile` is such a row with its samples. `symbolizer`
 //! names the addresses through `symbols`, trims each stack by the rules of `origin`, and merges what
 //! has become equal. The result is `symbolized`: it needs neither the process nor its files, and so
@@ -9,13 +9,13 @@
 //! Every entry point that looks at this process runs [`unrecorded`], and none makes a recording
 //! thread wait.
 
-#[cfg_attr(not(all(native, feature = "cpu")), path = "no_cpu.rs")]
-mod cpu;
 mod files;
 mod kinds;
 mod origin;
 mod profile;
 mod proto;
+#[cfg_attr(not(all(native, feature = "cpu")), path = "no_sampler.rs")]
+mod sampler;
 mod samples;
 mod sources;
 mod symbolized;
@@ -26,9 +26,7 @@ mod waits;
 
 pub(crate) use files::write_files;
 pub use kinds::{Descriptor, KINDS, Kind, Scope};
-pub use profile::{
-    Profile, as_allocs, collect, cpu, folded, snapshot, symbolize, waiting, write_text,
-};
+pub use profile::{Profile, collect, cpu, snapshot, symbolize, write_text};
 pub use symbolized::{Frame, Sample, Symbolized};
 pub use symbolizer::{frames, frames_of, symbols};
 pub use waits::{Histogram, LongWait, longest_waits, wait_histograms};

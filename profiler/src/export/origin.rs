@@ -1,7 +1,7 @@
 //! Whose code a frame is, and where a stack is cut so that its leaf is the user's function.
 
 /// Whose code a frame is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Origin {
     /// spanlock, the crates that its locks are made of, and the entry points of allocators.
     Ours,
@@ -14,31 +14,18 @@ pub(super) enum Origin {
     Unknown,
 }
 
-const OUR_CRATES: [&str; 10] = [
-    "spanlock",
-    "spanlock_allocator",
-    "spanlock_base",
-    "spanlock_preload",
-    "spanlock_profiler",
-    "spanlock_service",
-    "spanlock_sync",
-    "lock_api",
-    "parking_lot",
-    "parking_lot_core",
+/// Each is a crate `spanlock_PART`, and the directory `PART` of a checkout.
+const PARTS: [&str; 6] = [
+    "allocator",
+    "base",
+    "preload",
+    "profiler",
+    "service",
+    "sync",
 ];
+const OTHER_OWN_CRATES: [&str; 4] = ["spanlock", "lock_api", "parking_lot", "parking_lot_core"];
 /// std's `HashMap` is hashbrown's, and `__gnu_cxx` is part of the C++ library, whose `std` matches too.
 const STD_CRATES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "__gnu_cxx"];
-/// Where our sources are in a checkout.
-const OUR_DIRECTORIES: [&str; 8] = [
-    "src/",
-    "allocator/src/",
-    "base/src/",
-    "compat/",
-    "preload/src/",
-    "profiler/src/",
-    "service/src/",
-    "sync/src/",
-];
 const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free free_sized free_aligned_sized \
                            posix_memalign aligned_alloc memalign valloc pvalloc malloc_trim";
 pub(super) const RUST_ALLOCATOR: [&str; 4] = [
@@ -106,8 +93,9 @@ impl Origin {
     }
 
     fn of_crate(name: &str) -> Origin {
+        let part = name.strip_prefix("spanlock_").unwrap_or_default();
         match name {
-            _ if OUR_CRATES.contains(&name) => Origin::Ours,
+            _ if PARTS.contains(&part) || OTHER_OWN_CRATES.contains(&name) => Origin::Ours,
             // The portable unwinder's frames are at the very leaf.
             "backtrace" if !cfg!(native) => Origin::Std,
             _ if STD_CRATES.contains(&name) => Origin::Std,
@@ -119,9 +107,8 @@ impl Origin {
     /// `checkout` is the directory of spanlock's workspace, if it was built from one.
     pub(super) fn of_file(file: &str, checkout: Option<&str>) -> Origin {
         if let Some(inside) = checkout.and_then(|checkout| file.strip_prefix(checkout))
-            && OUR_DIRECTORIES
-                .iter()
-                .any(|directory| inside.starts_with(directory))
+            && let Some((top, rest)) = inside.split_once('/')
+            && (matches!(top, "src" | "compat") || PARTS.contains(&top) && rest.starts_with("src/"))
         {
             return Origin::Ours;
         }
@@ -217,6 +204,7 @@ mod tests {
                 Ours,
             ),
             ("__rustc::__rust_realloc", Ours),
+            ("spanlock_base::errno::keep", Ours),
             ("malloc", Ours),
             ("__libc_malloc", Ours),
             (
@@ -245,6 +233,8 @@ mod tests {
     fn files_are_judged_by_their_packages() {
         for (file, expected) in [
             ("/git/spanlock/1a2b/sync/src/mutex.rs", Ours),
+            ("/git/spanlock/1a2b/base/src/tls.rs", Ours),
+            ("/git/spanlock/1a2b/profiler/tests/round_trip.rs", User),
             ("/git/spanlock/1a2b/examples/quickstart.rs", User),
             (
                 "/cargo/registry/src/index/spanlock-sync-0.1.0-rc.1/src/mutex.rs",

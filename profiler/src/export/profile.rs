@@ -22,16 +22,8 @@ pub struct Profile {
 /// Takes a profile, with totals since the process began. No other thread is stopped.
 pub fn snapshot(kind: Kind) -> Profile {
     let row = KINDS.iter().find(|row| row.kind == Some(kind));
-    take(row.expect("every `Kind` has a row"))
-}
-
-/// The waits that are going on now, counted by stack. This stands in for Go's `goroutine` profile.
-pub fn waiting() -> Profile {
-    take(&kinds::WAITING)
-}
-
-fn take(kind: &'static Descriptor) -> Profile {
-    collect(kind, None, &|_| false).expect("only a window can fail")
+    let row = row.expect("every `Kind` has a row");
+    collect(row, None, &|_| false).expect("only a window can fail")
 }
 
 /// Takes a profile of any kind: of the coming `window` if there is one, and otherwise a snapshot.
@@ -70,22 +62,9 @@ pub fn cpu(duration: Duration, cancelled: &dyn Fn() -> bool) -> io::Result<Profi
     collect(&kinds::CPU, Some(duration), &|_| !cancelled())
 }
 
-/// Makes a heap profile show what was allocated, not what is in use, unless asked otherwise.
-pub fn as_allocs(mut profile: Profile) -> Profile {
-    if profile.kind.name == kinds::ALLOCS.name {
-        profile.kind = &kinds::ALLOCS;
-    }
-    profile
-}
-
 /// Names the addresses of a profile, after which it needs neither the process nor its files.
 pub fn symbolize(profile: &Profile) -> Symbolized {
     unrecorded(|| symbolizer::samples(profile.kind, &profile.samples, |_| true))
-}
-
-/// [`Symbolized::folded`] for a profile of this process.
-pub fn folded(profile: &Profile) -> Vec<String> {
-    unrecorded(|| symbolize(profile).folded())
 }
 
 /// Writes every stack in the text format of Go's `debug=1`, with values that are already scaled.

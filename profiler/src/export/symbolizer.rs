@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
         let symbols = self.symbols;
         let origins = |&address: &u64| {
             let (mapping, lines) = symbols.at(address);
-            let origin = |index| lines.get(index).map(|line: &Line| line.origin);
+            let origin = |index| lines.get(index).map(|line: &Line| line.function.origin);
             (0..lines.len().max(1))
                 .map(move |index| (origin(index).unwrap_or(Origin::Unknown), mapping))
         };

@@ -1,5 +1,7 @@
 //! The recorder's interface in a build without the `profile` feature, where every call compiles to nothing.
 
+#![allow(missing_docs, reason = "the real items have them")]
+
 use spanlock_base::{settings, stderr};
 
 spanlock_base::at_load!(Parts, {
@@ -9,50 +11,41 @@ spanlock_base::at_load!(Parts, {
     }
 });
 
-/// Lock waits, which this build does not record.
 pub mod contention {
     use spanlock_base::clock::Nanos;
 
     pub use crate::wait::{LockName, StackId, Weight};
 
-    /// Keeps no wait.
     #[inline]
     pub fn sample(_delay: Nanos) -> Option<Weight> {
         None
     }
 
-    /// Takes no stack.
     #[inline]
     pub fn capture() -> StackId {
         StackId::LOST
     }
 
-    /// Does nothing.
     #[inline]
     pub fn record_block(_stack: StackId, _lock: LockName, _weight: Weight) {}
 
-    /// Does nothing.
     #[inline]
     pub fn record_mutex(_stack: StackId, _lock: LockName, _weight: Weight) {}
 
-    /// A wait that is going on.
     #[derive(Debug)]
     pub struct OpenWait(());
 
     impl OpenWait {
-        /// Does nothing.
         #[inline]
         pub fn begin(_stack: StackId, _lock: LockName, _started: Nanos) -> OpenWait {
             OpenWait(())
         }
 
-        /// Does nothing.
         #[inline]
         pub fn end(self, _now: Nanos) {}
     }
 }
 
-/// Allocations, which this build does not record.
 pub mod heap {
     /// Farther than any thread will get.
     #[inline]
@@ -60,23 +53,19 @@ pub mod heap {
         isize::MAX as usize
     }
 
-    /// Keeps no block.
     #[inline]
     pub fn allocated(_address: usize, _size: usize) -> bool {
         false
     }
 
-    /// Does nothing.
     #[inline]
     pub fn freed(_address: usize) {}
 
-    /// Wants no block.
     #[inline]
     pub fn wants_sample() -> bool {
         false
     }
 
-    /// Does nothing.
     #[inline]
     pub fn note_allocator_in_use() {}
 }

@@ -18,7 +18,7 @@ pub(crate) struct Module {
     /// What the loader added to the file's addresses.
     pub(crate) bias: u64,
     /// Really valid only while the module is loaded.
-    pub(crate) headers: &'static [Elf64_Phdr],
+    headers: &'static [Elf64_Phdr],
 }
 
 impl Module {
@@ -65,20 +65,16 @@ impl Module {
         }
         let file = ptr::with_exposed_provenance::<Elf64_Ehdr>(start as usize);
         // SAFETY: the page is readable, and any bytes are a valid header.
-        let Elf64_Ehdr {
-            e_ident,
-            e_phoff,
-            e_phnum,
-            ..
-        } = unsafe { file.read() };
-        let end = e_phoff.checked_add(u64::from(e_phnum) * size_of::<Elf64_Phdr>() as u64)?;
-        if !e_ident.starts_with(b"\x7fELF") || !e_phoff.is_multiple_of(8) || end > SMALLEST_PAGE {
+        let header = unsafe { file.read() };
+        let (offset, count) = (header.e_phoff, header.e_phnum);
+        let end = offset.checked_add(u64::from(count) * size_of::<Elf64_Phdr>() as u64)?;
+        let is_elf = header.e_ident.starts_with(b"\x7fELF");
+        if !is_elf || !offset.is_multiple_of(8) || end > SMALLEST_PAGE {
             return None;
         }
         // SAFETY: they are aligned, and in the same page.
-        let headers: &[Elf64_Phdr] = unsafe {
-            slice::from_raw_parts(file.byte_add(e_phoff as usize).cast(), e_phnum.into())
-        };
+        let headers: &[Elf64_Phdr] =
+            unsafe { slice::from_raw_parts(file.byte_add(offset as usize).cast(), count.into()) };
         let first = headers
             .iter()
             .find(|header| header.p_type == libc::PT_LOAD)?;
@@ -88,7 +84,7 @@ impl Module {
         })
     }
 
-    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
+    fn segments(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
         self.headers
             .iter()
             .filter(move |header| header.p_type == kind)
@@ -99,16 +95,20 @@ impl Module {
         start..start.saturating_add(segment.p_filesz)
     }
 
-    pub(crate) fn code(&self) -> impl Iterator<Item = &Elf64_Phdr> {
+    /// The loaded segments with a permission, such as `PF_X`.
+    pub(crate) fn loaded(&self, permission: u32) -> impl Iterator<Item = &Elf64_Phdr> {
         self.segments(libc::PT_LOAD)
-            .filter(|segment| segment.p_flags & libc::PF_X != 0)
+            .filter(move |segment| segment.p_flags & permission != 0)
+    }
+
+    fn segment_around(&self, address: u64, permission: u32) -> Option<Range<u64>> {
+        let mut ranges = self.loaded(permission).map(|it| self.addresses(it));
+        ranges.find(|range| range.contains(&address))
     }
 
     /// The addresses of the code segment that holds `pc`.
     pub(super) fn code_around(&self, pc: u64) -> Option<Range<u64>> {
-        self.code()
-            .map(|segment| self.addresses(segment))
-            .find(|code| code.contains(&pc))
+        self.segment_around(pc, libc::PF_X)
     }
 
     pub(super) fn eh_frame_hdr(&self) -> Option<u64> {
@@ -116,19 +116,17 @@ impl Module {
         Some(self.addresses(segment).start)
     }
 
-    pub(crate) fn bytes_of(&self, segment: &Elf64_Phdr) -> Option<&[u8]> {
-        self.bytes_from(self.addresses(segment).start)?
-            .get(..segment.p_filesz as usize)
+    /// The contents of each segment of notes, with their alignment.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.segments(libc::PT_NOTE).filter_map(|segment| {
+            let bytes = self.bytes_from(self.addresses(segment).start)?;
+            Some((bytes.get(..segment.p_filesz as usize)?, segment.p_align))
+        })
     }
 
     /// The bytes from `address` to the end of the readable segment that holds it.
     pub(super) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
-        let readable = self
-            .segments(libc::PT_LOAD)
-            .filter(|segment| segment.p_flags & libc::PF_R != 0);
-        let segment = readable
-            .map(|segment| self.addresses(segment))
-            .find(|segment| segment.contains(&address))?;
+        let segment = self.segment_around(address, libc::PF_R)?;
         let start = ptr::with_exposed_provenance(address as usize);
         // SAFETY: the loader mapped the segment, and nobody writes the tables and notes that we read.
         Some(unsafe { slice::from_raw_parts(start, (segment.end - address) as usize) })
@@ -178,15 +176,10 @@ fn identity(object: &linux::Object) -> u64 {
         return 0;
     }
     let mut hash = mix(mix(object.end ^ mix(object.start)) ^ object.eh_frame_hdr);
-    if let Some(module) = Module::mapped_at(object.start) {
-        for notes in module
-            .segments(libc::PT_NOTE)
-            .filter_map(|segment| module.bytes_of(segment))
-        {
-            let (words, _) = notes[..notes.len().min(NOTE_BYTES)].as_chunks();
-            hash = words.iter().fold(hash, |hash, &word| {
-                mix(hash ^ u64::from(u32::from_ne_bytes(word)))
-            });
+    let module = Module::mapped_at(object.start);
+    for (notes, _) in module.iter().flat_map(Module::notes) {
+        for &word in notes[..notes.len().min(NOTE_BYTES)].as_chunks().0 {
+            hash = mix(hash ^ u64::from(u32::from_ne_bytes(word)));
         }
     }
     hash

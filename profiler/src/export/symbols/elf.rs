@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use addr2line::Loader;
+use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::{ElfFile64, NoteIterator};
 use object::{LittleEndian, Object, ObjectSegment};
 use spanlock_base::fork::ProcessLock;
@@ -212,20 +213,11 @@ impl ObjectFile {
 
 /// From memory, so that a profile has it even when the file cannot be read. Empty if there is none.
 fn executable_build_id() -> Vec<u8> {
-    let Some(executable) = Module::executable() else {
-        return Vec::new();
-    };
-    let found = executable.segments(libc::PT_NOTE).find_map(|segment| {
-        let bytes = executable.bytes_of(segment)?;
-        let notes = NoteIterator::<object::elf::FileHeader64<LittleEndian>>::new(
-            LittleEndian,
-            segment.p_align,
-            bytes,
-        );
-        let mut notes = notes.ok()?.map_while(Result::ok);
-        notes.find(|note| {
-            note.name() == b"GNU" && note.n_type(LittleEndian) == object::elf::NT_GNU_BUILD_ID
-        })
-    });
-    found.map(|note| note.desc().to_vec()).unwrap_or_default()
+    let executable = Module::executable();
+    let parse =
+        |(bytes, align)| NoteIterator::<FileHeader64<_>>::new(LittleEndian, align, bytes).ok();
+    let segments = executable.iter().flat_map(Module::notes).filter_map(parse);
+    let mut notes = segments.flat_map(|notes| notes.map_while(Result::ok));
+    let id = notes.find(|it| it.name() == b"GNU" && it.n_type(LittleEndian) == NT_GNU_BUILD_ID);
+    id.map(|note| note.desc().to_vec()).unwrap_or_default()
 }

@@ -39,7 +39,7 @@ pub(super) fn all() -> Vec<Region> {
     let mut listed: Vec<Region> = lines.filter_map(|line| parse(&line)).collect();
     let mut regions = Vec::new();
     if let Some(executable) = Module::executable() {
-        for segment in executable.code() {
+        for segment in executable.loaded(libc::PF_X) {
             let code = executable.addresses(segment);
             let slack = code.start % SMALLEST_PAGE;
             let addresses = code.start - slack..code.end.next_multiple_of(SMALLEST_PAGE);

@@ -14,13 +14,13 @@ pub(crate) struct Function {
     /// As the linker knows it.
     pub(crate) system_name: String,
     pub(crate) file: Option<String>,
+    pub(crate) origin: Origin,
 }
 
 /// One frame at an address, which has several where calls were inlined.
 pub(crate) struct Line {
     pub(crate) function: Arc<Function>,
     pub(crate) line: Option<u32>,
-    pub(crate) origin: Origin,
 }
 
 /// Innermost first. Empty if the address has no name.
@@ -77,7 +77,7 @@ impl Symbols {
 pub(super) struct LineMaker {
     /// The directory of spanlock's workspace, as the debug info spells it.
     checkout: Option<String>,
-    pub(super) known: HashMap<(String, Option<String>), (Arc<Function>, Origin)>,
+    pub(super) known: HashMap<(String, Option<String>), Arc<Function>>,
 }
 
 impl LineMaker {
@@ -94,7 +94,7 @@ impl LineMaker {
         inlined: bool,
     ) -> Line {
         let key = (system_name.to_owned(), file.map(str::to_owned));
-        let (function, origin) = self.known.entry(key).or_insert_with(|| {
+        let function = self.known.entry(key).or_insert_with(|| {
             let demangled = demangle(system_name);
             let origin = match (&demangled, file) {
                 // `#[global_allocator]` puts these in the user's own file.
@@ -102,17 +102,16 @@ impl LineMaker {
                 (None, Some(file)) if inlined => Origin::of_file(file, self.checkout.as_deref()),
                 _ => Origin::of_name(demangled.as_deref().unwrap_or(system_name)),
             };
-            let function = Function {
+            Arc::new(Function {
                 name: demangled.unwrap_or_else(|| system_name.to_owned()),
                 system_name: system_name.to_owned(),
                 file: file.map(str::to_owned),
-            };
-            (Arc::new(function), origin)
+                origin,
+            })
         });
         Line {
             function: Arc::clone(function),
             line: line.filter(|&line| line != 0),
-            origin: *origin,
         }
     }
 }

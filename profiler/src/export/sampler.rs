@@ -86,7 +86,7 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
     use super::*;
-    use crate::export::{cpu, folded};
+    use crate::export::{cpu, symbolize};
 
     #[test]
     fn ticks_go_to_the_busy_thread_and_end_with_the_collection() {
@@ -100,7 +100,10 @@ mod tests {
         let busy = thread::spawn(spin);
         let found = (0..300).any(|_| {
             let profile = cpu(Duration::from_millis(200), &|| false).unwrap();
-            folded(&profile).iter().any(|line| line.contains("::spin"))
+            symbolize(&profile)
+                .folded()
+                .iter()
+                .any(|line| line.contains("::spin"))
         });
         DONE.store(true, Relaxed);
         busy.join().unwrap();
