@@ -4,15 +4,17 @@
 //! exits leaves its own for the next. Nothing here affects who gets a lock, so a race can at worst
 //! make the view name a wrong reader or none.
 
-use crate::engine::state::Mode;
+use crate::PROFILED;
 use crate::shim::MODEL;
 use crate::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::shim::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
-use crate::{PROFILED, os};
+use crate::state::Mode;
+use spanlock_base::thread::{self, ExitHook};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::ffi::c_void;
 use std::panic::Location;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 /// The holds of one thread that the view can name. Each further one costs a search of them all.
 pub(crate) const SLOTS: usize = if MODEL { 2 } else { 32 };
@@ -103,41 +105,41 @@ global! {
     static HOLDERS: AtomicPtr<Holder> = AtomicPtr::new(ptr::null_mut());
 }
 
-/// Has no destructor, so locks can be used from those of other thread-locals.
 struct Local {
     holder: Cell<Option<&'static Holder>>,
     /// Whether it has ever tried to get a holder.
-    enrolled: Cell<bool>,
+    registered: Cell<bool>,
     /// Its holds that are in no slot.
     unlisted: Cell<usize>,
 }
 
 local! {
     static LOCAL: Local =
-        Local { holder: Cell::new(None), enrolled: Cell::new(false), unlisted: Cell::new(0) };
+        Local { holder: Cell::new(None), registered: Cell::new(false), unlisted: Cell::new(0) };
 }
 
-/// Gives up the thread's holder when the thread exits.
-struct Farewell;
+static AT_EXIT: ExitHook = ExitHook::new(retire);
 
-local! {
-    static FAREWELL: Farewell = Farewell;
-}
+at_load!(Parts, { _ = PROFILED.then(|| AT_EXIT.prepare()) });
 
-impl Drop for Farewell {
-    fn drop(&mut self) {
-        if let Ok(Some(holder)) = LOCAL.try_with(|local| local.holder.take()) {
-            holder.running.store(false, Release);
-        }
-    }
+/// Leaves the holder of a thread that is exiting for the next.
+///
+/// # Safety
+/// `holder` is the calling thread's.
+pub(crate) unsafe extern "system" fn retire(holder: *mut c_void) {
+    LOCAL.with(|local| local.holder.set(None));
+    // SAFETY: holders are never freed.
+    unsafe { &*holder.cast::<Holder>() }
+        .running
+        .store(false, Release);
 }
 
 impl Holder {
     /// This thread's. None if it is exiting, or this build has no live view.
     pub(crate) fn current() -> Option<&'static Holder> {
         LOCAL.with(|local| {
-            if PROFILED && !local.enrolled.replace(true) {
-                local.holder.set(Holder::enrol());
+            if PROFILED && !local.registered.replace(true) {
+                local.holder.set(Holder::register());
             }
             local.holder.get()
         })
@@ -151,10 +153,14 @@ impl Holder {
     }
 
     #[cold]
-    fn enrol() -> Option<&'static Holder> {
-        FAREWELL.try_with(|_| ()).ok()?;
+    fn register() -> Option<&'static Holder> {
         let holder = Holder::reuse().or_else(Holder::create)?;
-        holder.id.store(os::thread_id(), Relaxed);
+        // SAFETY: it is this thread's holder. A model's threads are not real, so it retires them itself.
+        if !MODEL && !unsafe { AT_EXIT.arm(NonNull::from(holder).cast()) } {
+            holder.running.store(false, Release);
+            return None;
+        }
+        holder.id.store(thread::id(), Relaxed);
         // This panics in a thread so far into its exit that std has forgotten it.
         let thread = std::panic::catch_unwind(std::thread::current).ok();
         let name = thread
@@ -175,7 +181,7 @@ impl Holder {
             .find(|holder| {
                 let empty = holder.slots.iter().all(Slot::is_free);
                 abandoned += usize::from(!empty);
-                // Acquire: pairs with the Release in `Farewell::drop`.
+                // Acquire: pairs with the Release in `retire`.
                 (empty || abandoned > MAX_ABANDONED) && !holder.running.swap(true, Acquire)
             })?;
         holder.slots.iter().for_each(Slot::clear);
@@ -330,5 +336,5 @@ fn take_from_another_thread(key: Key) -> Line {
 /// the orders that the others must try.
 #[cfg(all(test, spanlock_loom))]
 pub(crate) fn go_unlisted() {
-    LOCAL.with(|local| local.enrolled.set(true));
+    LOCAL.with(|local| local.registered.set(true));
 }

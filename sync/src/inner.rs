@@ -1,16 +1,15 @@
 //! The allocator's lock. It is profiled like any other, but it never allocates, and it keeps its
-//! reports until the thread has released its last inner lock.
+//! samples until the thread has released its last inner lock.
 
-use crate::engine::report::{Column, Kind, Label, Report, Site};
-use crate::engine::state::Mode;
-use crate::engine::wait::{self, Request};
-use crate::engine::word::{Fairness, Word};
-use crate::shim::keep_frame;
-use crate::{PROFILED, os, recorder};
-use spanlock_profiler::clock::Nanos;
-use spanlock_profiler::contention::{StackId, Weight};
+use crate::accounting::deferred::{self, Deferred};
+use crate::accounting::{Label, LockType};
+use crate::keep_frame;
+use crate::policy::Fairness;
+use crate::queue::Request;
+use crate::raw::{Word, acquire, release};
+use crate::state::Mode::Exclusive;
+use spanlock_base::stderr;
 use std::cell::{Cell, UnsafeCell};
-use std::io::Write;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
@@ -27,14 +26,14 @@ impl LockClass {
     fn label(&self) -> Label {
         Label {
             name: Some(self.name),
-            kind: Kind::Inner,
+            lock_type: LockType::Inner,
         }
     }
 }
 
 const FORK: Label = Label {
     name: None,
-    kind: Kind::Fork,
+    lock_type: LockType::Fork,
 };
 
 /// A mutex that never allocates and leaves `errno` alone. All-zero bytes are an unlocked lock.
@@ -61,9 +60,9 @@ impl<T> InnerLock<T> {
             check_rank(class);
         }
         // In a shared library, finding a thread-local can call malloc: do it before locking.
-        THREAD.with(Thread::enter);
-        if !self.word.enter(Mode::Exclusive) {
-            wait_for(&self.word, class.label());
+        deferred::with(Deferred::enter);
+        if !acquire::lock_fast(&self.word, Exclusive) {
+            lock_slow(&self.word, class.label());
         }
         InnerGuard::new(self, class)
     }
@@ -71,9 +70,9 @@ impl<T> InnerLock<T> {
     /// Takes the lock if it is free.
     #[inline]
     pub fn try_lock(&self, class: &'static LockClass) -> Option<InnerGuard<'_, T>> {
-        THREAD.with(|thread| {
-            self.word.try_enter(Mode::Exclusive).then(|| {
-                thread.enter();
+        deferred::with(|deferred| {
+            acquire::try_lock(&self.word, Exclusive).then(|| {
+                deferred.enter();
                 InnerGuard::new(self, class)
             })
         })
@@ -86,7 +85,7 @@ impl<T> InnerLock<T> {
 
     /// Takes the lock ahead of a `fork`, in any order and without recording the wait.
     pub fn lock_for_fork(&self) {
-        wait_for(&self.word, FORK);
+        lock_slow(&self.word, FORK);
     }
 
     /// Unlocks in the parent of a `fork`.
@@ -95,10 +94,7 @@ impl<T> InnerLock<T> {
     /// This thread took the lock with [`Self::lock_for_fork`].
     pub unsafe fn unlock_after_fork(&self) {
         // SAFETY: the caller's promise.
-        unsafe {
-            self.word
-                .change(Mode::Exclusive, None, Fairness::Eventual, FORK)
-        };
+        unsafe { release::convert(&self.word, Exclusive, None, Fairness::Eventual, FORK) };
     }
 
     /// Unlocks in the child of a `fork`.
@@ -112,27 +108,24 @@ impl<T> InnerLock<T> {
 
 #[cold]
 #[inline(never)]
-fn wait_for(word: &Word, label: Label) {
-    let mode = Mode::Exclusive;
-    wait::acquire(
-        word,
-        &Request {
-            mode,
-            deadline: None,
-            label,
-            location: None,
-            thread: None,
-        },
-    );
+fn lock_slow(word: &Word, label: Label) {
+    let request = Request {
+        mode: Exclusive,
+        deadline: None,
+        label,
+        line: None,
+        thread: None,
+    };
+    acquire::lock_slow(word, &request);
 }
 
 /// # Safety
-/// As for [`Word::finish_release`].
+/// As for [`release::unlock_slow`].
 #[cold]
 #[inline(never)]
-unsafe fn finish_release(word: &Word, class: &LockClass) {
+unsafe fn unlock_slow(word: &Word, class: &LockClass) {
     // SAFETY: the caller's promise.
-    unsafe { word.finish_release(Mode::Exclusive, class.label()) };
+    unsafe { release::unlock_slow(word, Exclusive, class.label()) };
 }
 
 /// Access to the value of an [`InnerLock`], which is unlocked on drop.
@@ -181,131 +174,41 @@ impl<T> Drop for InnerGuard<'_, T> {
     fn drop(&mut self) {
         let word = &self.lock.word;
         // SAFETY: the guard holds the lock.
-        unsafe { word.release(Mode::Exclusive, || finish_release(word, self.class)) };
+        if !unsafe { word.unlock_fast(Exclusive) } {
+            // SAFETY: the fast path has just failed.
+            unsafe { unlock_slow(word, self.class) };
+            keep_frame();
+        }
         if cfg!(debug_assertions) && self.ranked {
             set_rank(self.class.rank, false);
         }
-        THREAD.with(Thread::exit);
+        deferred::with(Deferred::exit);
     }
-}
-
-/// A contended lock makes up to three reports, and the allocator nests two locks.
-const PENDING: usize = 6;
-
-/// Added to a thread's depth while it has reports, so that one comparison tests for both.
-const HAS_REPORTS: u32 = 1 << 31;
-
-const NOTHING: Weight = Weight {
-    count: 0,
-    delay: Nanos(0),
-};
-
-/// A thread's dealings with inner locks. It has no destructor, so it is there to the very end.
-struct Thread {
-    /// How many it holds or is waiting for.
-    depth: Cell<u32>,
-    pending: [Cell<Option<Report>>; PENDING],
-    /// What did not fit in `pending`, by column.
-    lost: [Cell<Weight>; 2],
-    /// One bit for each rank that it holds. Debug builds only.
-    ranks: [Cell<u128>; 2],
 }
 
 local! {
-    static THREAD: Thread = Thread {
-        depth: Cell::new(0),
-        pending: [const { Cell::new(None) }; PENDING],
-        lost: [const { Cell::new(NOTHING) }; 2],
-        ranks: [const { Cell::new(0) }; 2],
-    };
-}
-
-impl Thread {
-    #[inline]
-    fn enter(&self) {
-        if PROFILED {
-            self.depth.set(self.depth.get() + 1);
-        }
-    }
-
-    #[inline]
-    fn exit(&self) {
-        if PROFILED {
-            self.depth.set(self.depth.get() - 1);
-            if self.depth.get() == HAS_REPORTS {
-                self.flush();
-                keep_frame();
-            }
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn flush(&self) {
-        self.depth.set(0);
-        let lost = [Column::Block, Column::Mutex]
-            .into_iter()
-            .filter_map(|column| {
-                let weight = self.lost[column as usize].replace(NOTHING);
-                let site = Site::Known(StackId::LOST);
-                (weight != NOTHING).then_some(Report {
-                    column,
-                    site,
-                    name: None,
-                    weight,
-                })
-            });
-        os::keeping_errno(|| {
-            let mut caller = None;
-            for report in self.pending.iter().filter_map(Cell::take).chain(lost) {
-                report.record(|| *caller.get_or_insert_with(recorder::capture));
-            }
-        });
-    }
-}
-
-/// Keeps a report until this thread next releases its last inner lock.
-pub(crate) fn defer(report: Report) {
-    THREAD.with(|thread| {
-        thread.depth.set(thread.depth.get() | HAS_REPORTS);
-        if let Some(free) = thread.pending.iter().find(|slot| slot.get().is_none()) {
-            free.set(Some(report));
-        } else {
-            let lost = &thread.lost[report.column as usize];
-            lost.set(Weight {
-                count: lost.get().count.saturating_add(report.weight.count),
-                delay: Nanos(lost.get().delay.0.saturating_add(report.weight.delay.0)),
-            });
-        }
-    });
+    static RANKS: [Cell<u128>; 2] = [const { Cell::new(0) }; 2];
 }
 
 /// Notes whether this thread holds a lock of `rank`. Returns whether it did before.
 fn set_rank(rank: u8, held: bool) -> bool {
-    THREAD.with(|thread| {
-        let (half, bit) = (&thread.ranks[usize::from(rank / 128)], 1 << (rank % 128));
-        half.replace(if held {
-            half.get() | bit
-        } else {
-            half.get() & !bit
-        }) & bit
-            != 0
+    RANKS.with(|ranks| {
+        let (half, bit) = (&ranks[usize::from(rank / 128)], 1 << (rank % 128));
+        let before = half.get();
+        half.set(if held { before | bit } else { before & !bit });
+        before & bit != 0
     })
 }
 
 fn check_rank(class: &LockClass) {
-    let [low, high] = THREAD.with(|thread| [thread.ranks[0].get(), thread.ranks[1].get()]);
+    let [low, high] = RANKS.with(|ranks| ranks.each_ref().map(Cell::get));
     let outranked = match class.rank.checked_sub(128) {
         Some(rank) => high >> rank != 0,
         None => high != 0 || low >> class.rank != 0,
     };
     if outranked {
         // A panic would allocate.
-        let _ = writeln!(
-            std::io::stderr(),
-            "spanlock: lock `{}` taken out of order",
-            class.name
-        );
+        stderr::warn(&[b"lock `", class.name.as_bytes(), b"` taken out of order"]);
         std::process::abort();
     }
 }

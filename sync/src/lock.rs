@@ -1,12 +1,12 @@
 //! An application's lock: a word with a name, whose holds are listed for the live view.
 
-use crate::engine::condition::{Condition, Outcome};
-use crate::engine::report::{Kind, Label};
-use crate::engine::state::{Mode, State};
-use crate::engine::wait::{self, Request};
-use crate::engine::word::{Fairness, Word};
+use crate::accounting::{Label, LockType};
 use crate::holds::{self, Holder, Key, Line};
-use crate::shim::keep_frame;
+use crate::keep_frame;
+use crate::policy::Fairness;
+use crate::queue::{Condition, NoUnwind, Outcome, Request};
+use crate::raw::{Word, acquire, release};
+use crate::state::{Mode, State};
 use std::num::NonZeroUsize;
 use std::panic::Location;
 use std::ptr::NonNull;
@@ -49,7 +49,11 @@ impl<const RW: bool> Lock<RW> {
         });
         Label {
             name,
-            kind: if RW { Kind::RwLock } else { Kind::Mutex },
+            lock_type: if RW {
+                LockType::RwLock
+            } else {
+                LockType::Mutex
+            },
         }
     }
 
@@ -71,8 +75,8 @@ impl<const RW: bool> Lock<RW> {
 
     #[inline(always)]
     fn lock_at(&self, mode: Mode, line: Line) {
-        if !self.word.enter(mode) {
-            self.wait_for_ever(mode, line);
+        if !acquire::lock_fast(&self.word, mode) {
+            self.lock_slow(mode, line);
             keep_frame();
         }
         holds::add(self.key(mode), line);
@@ -81,7 +85,7 @@ impl<const RW: bool> Lock<RW> {
     #[inline]
     #[track_caller]
     pub(crate) fn try_lock(&self, mode: Mode) -> bool {
-        let locked = self.word.try_enter(mode);
+        let locked = acquire::try_lock(&self.word, mode);
         if locked {
             holds::add(self.key(mode), Some(Location::caller()));
         }
@@ -97,7 +101,8 @@ impl<const RW: bool> Lock<RW> {
         deadline: impl FnOnce() -> Option<Instant>,
     ) -> bool {
         let line = Some(Location::caller());
-        let locked = self.word.enter(mode) || self.wait(mode, deadline(), line);
+        let locked =
+            acquire::lock_fast(&self.word, mode) || self.lock_slow_until(mode, deadline(), line);
         keep_frame();
         if locked {
             holds::add(self.key(mode), line);
@@ -108,23 +113,21 @@ impl<const RW: bool> Lock<RW> {
     /// Keeps the inlined call short.
     #[cold]
     #[inline(never)]
-    fn wait_for_ever(&self, mode: Mode, line: Line) {
-        self.wait(mode, None, line);
+    fn lock_slow(&self, mode: Mode, line: Line) {
+        self.lock_slow_until(mode, None, line);
     }
 
     #[cold]
-    fn wait(&self, mode: Mode, deadline: Option<Instant>, location: Line) -> bool {
+    fn lock_slow_until(&self, mode: Mode, deadline: Option<Instant>, line: Line) -> bool {
         let (label, thread) = (self.label(), Holder::current());
-        wait::acquire(
-            &self.word,
-            &Request {
-                mode,
-                deadline,
-                label,
-                location,
-                thread,
-            },
-        )
+        let request = Request {
+            mode,
+            deadline,
+            label,
+            line,
+            thread,
+        };
+        acquire::lock_slow(&self.word, &request)
     }
 
     /// # Safety
@@ -141,16 +144,20 @@ impl<const RW: bool> Lock<RW> {
     #[inline(always)]
     unsafe fn release(&self, mode: Mode) {
         // SAFETY: the caller's promise.
-        unsafe { self.word.release(mode, || self.finish_release(mode)) };
+        if !unsafe { self.word.unlock_fast(mode) } {
+            // SAFETY: the fast path has just failed.
+            unsafe { self.unlock_slow(mode) };
+            keep_frame();
+        }
     }
 
     /// # Safety
-    /// As for [`Word::finish_release`].
+    /// As for [`release::unlock_slow`].
     #[cold]
     #[inline(never)]
-    unsafe fn finish_release(&self, mode: Mode) {
+    unsafe fn unlock_slow(&self, mode: Mode) {
         // SAFETY: the caller's promise.
-        unsafe { self.word.finish_release(mode, self.label()) };
+        unsafe { release::unlock_slow(&self.word, mode, self.label()) };
     }
 
     /// # Safety
@@ -172,9 +179,17 @@ impl<const RW: bool> Lock<RW> {
             unsafe { self.release(mode) };
         } else {
             // SAFETY: the caller's promise.
-            unsafe { self.word.change(mode, None, Fairness::Now, self.label()) };
+            unsafe { self.convert(mode, None, Fairness::Now) };
             keep_frame();
         }
+    }
+
+    /// # Safety
+    /// As for [`release::convert`].
+    #[inline]
+    unsafe fn convert(&self, from: Mode, to: Option<Mode>, fairness: Fairness) {
+        // SAFETY: the caller's promise.
+        unsafe { release::convert(&self.word, from, to, fairness, self.label()) };
     }
 
     /// Lets in whoever is waiting, and takes the lock back.
@@ -198,7 +213,7 @@ impl<const RW: bool> Lock<RW> {
 
     /// Takes back a lock for a guard that still exists, and so must not unwind without it.
     fn relock(&self, mode: Mode, line: Line) {
-        let no_unwind = crate::engine::queue::NoUnwind;
+        let no_unwind = NoUnwind;
         self.lock_at(mode, line);
         no_unwind.dismiss();
     }
@@ -209,10 +224,7 @@ impl<const RW: bool> Lock<RW> {
     pub(crate) unsafe fn downgrade(&self, from: Mode, to: Mode) {
         let line = holds::take(self.key(from));
         // SAFETY: the caller's promise.
-        unsafe {
-            self.word
-                .change(from, Some(to), Fairness::Eventual, self.label())
-        };
+        unsafe { self.convert(from, Some(to), Fairness::Eventual) };
         keep_frame();
         holds::add(self.key(to), line);
     }
@@ -240,11 +252,8 @@ impl<const RW: bool> Lock<RW> {
         let upgraded = self.word.try_upgrade() || {
             let claim = Some(Mode::Exclusive);
             // SAFETY: the caller's promise.
-            unsafe {
-                self.word
-                    .change(Mode::Upgradable, claim, Fairness::Eventual, self.label())
-            };
-            self.wait(Mode::Drain, deadline(), line)
+            unsafe { self.convert(Mode::Upgradable, claim, Fairness::Eventual) };
+            self.lock_slow_until(Mode::Drain, deadline(), line)
         };
         keep_frame();
         if upgraded {

@@ -1,11 +1,11 @@
 //! The clock and the profiles. The tests put a recorder of their own in this module's place.
 
-use spanlock_profiler::clock::Nanos;
+use spanlock_base::clock::Nanos;
 use spanlock_profiler::contention;
 
-pub(crate) use spanlock_profiler::clock::now;
+pub(crate) use spanlock_base::clock::now;
+pub(crate) use spanlock_base::settings::lock_threshold_nanos as threshold;
 pub(crate) use spanlock_profiler::contention::{OpenWait, capture, record_block, record_mutex};
-pub(crate) use spanlock_profiler::settings::lock_threshold_nanos as threshold;
 
 /// Whether a wait that this thread begins now belongs in the profiles.
 pub(crate) fn is_recording() -> bool {
@@ -29,7 +29,7 @@ pub(crate) fn spin_until(moment: Nanos) -> Nanos {
 }
 
 /// Lets another thread run, and returns the time.
-pub(crate) fn give_way() -> Nanos {
+pub(crate) fn yield_now() -> Nanos {
     std::thread::yield_now();
     now()
 }

@@ -1,6 +1,5 @@
 //! The live view: who is stuck now, and on whom.
 
-mod cycles;
 mod stacks;
 mod text;
 
@@ -9,9 +8,8 @@ use std::fmt;
 use std::time::Duration;
 
 use spanlock_profiler::export::{self, LongWait};
-use spanlock_sync::live::{self, LockState, Party};
+use spanlock_sync::live::{self, Cycle, LockState, Party, WaitGraph};
 
-use cycles::Cycle;
 use stacks::Stacks;
 use text::Section;
 
@@ -27,7 +25,7 @@ pub type AsyncLocks = fn() -> Vec<LockState>;
 pub fn live_locks(async_locks: AsyncLocks) -> LiveLocks {
     export::unrecorded(|| {
         let mut locks = live::waited_locks();
-        let deadlocks = cycles::find(&locks);
+        let deadlocks = WaitGraph::new(&locks).cycles();
         locks.extend(async_locks());
         LiveLocks {
             locks,

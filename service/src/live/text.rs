@@ -9,9 +9,8 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use spanlock_profiler::export::LongWait;
-use spanlock_sync::live::{Access, LockState, Party, Who};
+use spanlock_sync::live::{Access, Blocker, Cycle, LockState, Party, Who};
 
-use super::cycles::{Blocker, Cycle};
 use super::stacks::Stacks;
 use super::waited;
 

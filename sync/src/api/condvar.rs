@@ -1,7 +1,7 @@
 //! `Condvar`.
 
 use super::{RawMutex, deadline_after};
-use crate::engine::condition::{Condition, Outcome};
+use crate::queue::{Condition, Outcome};
 use lock_api::GuardNoSend;
 use std::time::{Duration, Instant};
 

@@ -1,8 +1,8 @@
 //! `Mutex`, `FairMutex` and `ReentrantMutex`.
 
 use super::{deadline_after, guard_if};
-use crate::engine::state::Mode::Exclusive;
 use crate::lock::Lock;
+use crate::state::Mode::Exclusive;
 use lock_api::GuardNoSend;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
@@ -134,7 +134,9 @@ unsafe impl lock_api::GetThreadId for RawThreadId {
 
     #[inline]
     fn nonzero_thread_id(&self) -> NonZeroUsize {
-        thread_local!(static PLACE: u8 = const { 0 });
+        local!(
+            static PLACE: u8 = 0;
+        );
         PLACE.with(|place| std::ptr::NonNull::from(place).addr())
     }
 }

@@ -110,7 +110,7 @@ impl Once {
     pub fn call_once_force<F: FnOnce(OnceState)>(&self, f: F) {
         if !self.is_completed() {
             self.attempt(f);
-            crate::shim::keep_frame();
+            crate::keep_frame();
         }
     }
 

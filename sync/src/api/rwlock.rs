@@ -1,8 +1,8 @@
 //! `RwLock` and `RecursiveRwLock`.
 
 use super::{deadline_after, guard_if};
-use crate::engine::state::Mode::{self, Exclusive, Upgradable};
 use crate::lock::Lock;
+use crate::state::Mode::{self, Exclusive, Upgradable};
 use lock_api::GuardNoSend;
 use std::time::{Duration, Instant};
 

@@ -1,7 +1,9 @@
 //! Who is charged what, to the nanosecond.
 
 use super::*;
-use crate::recorder::HANDOFF;
+use crate::accounting::{Label, LockType, report};
+use crate::queue::{QueueGuard, Waiter};
+use crate::recorder::{self, HANDOFF};
 use crate::{
     Condvar, Mutex, RawMutex, RwLock, RwLockUpgradableReadGuard as Upgradable, RwLockWriteGuard,
 };
@@ -12,7 +14,7 @@ fn one_hold_with_five_waiters_is_charged_for_all_five() {
     let holder = Actor::start(&world, "holder", || lock.lock()).holding();
     let names = ["a", "b", "c", "d", "e"];
     let waiters = names.map(|name| Actor::start(&world, name, || drop(lock.lock())));
-    until_asleep(lock, 5);
+    until_parked(lock, 5);
     world.advance(SECOND);
     holder.finish();
     waiters.into_iter().for_each(Actor::finish);
@@ -29,7 +31,7 @@ fn each_hold_is_charged_for_those_queued_behind_it() {
     for (queued, (name, _)) in holds.into_iter().enumerate() {
         actors.push(Actor::start(&world, name, || lock.lock()));
         eventually(|| lock.is_locked());
-        until_asleep(lock, queued);
+        until_parked(lock, queued);
     }
     for (actor, (_, units)) in actors.into_iter().zip(holds) {
         let actor = actor.holding();
@@ -51,11 +53,11 @@ fn a_slow_reader_is_blamed_for_the_writer_and_the_readers_behind_it() {
     let slow = Actor::start(&world, "slow", || lock.read()).holding();
     let quick = Actor::start(&world, "quick", || lock.read()).holding();
     let writer = Actor::start(&world, "writer", || drop(lock.write()));
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     world.advance(MS);
     quick.finish();
     let late = [(); 2].map(|()| Actor::start(&world, "late", || drop(lock.read())));
-    until_asleep(lock, 3);
+    until_parked(lock, 3);
     world.advance(10 * MS);
     [slow, writer]
         .into_iter()
@@ -87,11 +89,11 @@ fn waiting_on_a_condvar_is_not_contention_but_taking_the_mutex_back_is() {
         forever(Condvar::new()),
     );
     let workers = [(); 3].map(|()| Actor::start(&world, "worker", || wake.wait(&mut lock.lock())));
-    until_asleep(wake, 3);
+    until_parked(wake, 3);
     world.advance(60 * SECOND);
     let guard = lock.lock();
     assert_eq!(wake.notify_all(), 3);
-    until_asleep(lock, 3);
+    until_parked(lock, 3);
     world.advance(MS);
     drop(guard);
     workers.into_iter().for_each(Actor::finish);
@@ -105,7 +107,7 @@ fn a_wait_that_times_out_is_counted_and_the_lock_still_works() {
     let holder = Actor::start(&world, "holder", || lock.lock()).holding();
     // The deadline is in real time. In the world's, the wait takes 7 ms, all in its first pause.
     let (clock, mut step) = (world.clone(), 7 * MS);
-    crate::recorder::set_script(move |_| clock.advance(std::mem::take(&mut step)));
+    recorder::set_script(move |_| clock.advance(std::mem::take(&mut step)));
     assert!(lock.try_lock_for(Duration::from_millis(20)).is_none());
     assert_eq!(world.block().delays(), [("test", 7 * MS)]);
     world.advance(SECOND);
@@ -119,7 +121,7 @@ fn time_in_which_the_lock_is_free_goes_to_handoff() {
     let (world, lock) = (World::new(0, 0), forever(Mutex::new(())));
     // This thread is both holder and waiter: it unlocks while it pauses, and is slow to come back.
     let (clock, mut guard) = (world.clone(), Some(lock.lock()));
-    crate::recorder::set_script(move |_| {
+    recorder::set_script(move |_| {
         clock.enter("holder");
         clock.advance(300 * US);
         guard.take();
@@ -139,7 +141,7 @@ fn a_downgrade_ends_the_writers_hold() {
     let (world, lock) = (World::still(), forever(RwLock::new(())));
     let guard = lock.write();
     let reader = Actor::start(&world, "reader", || lock.read());
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     world.advance(3 * MS);
     let guard = RwLockWriteGuard::downgrade(guard);
     let reader = reader.holding();
@@ -161,10 +163,10 @@ fn an_upgrade_blames_the_readers_only_from_when_it_waits_for_them() {
     });
     is_ready.recv().unwrap();
     let writer = Actor::start(&world, "writer", || drop(lock.write()));
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     world.advance(10 * MS);
     drop(go);
-    until_asleep(lock, 2);
+    until_parked(lock, 2);
     world.advance(MS);
     [reader, upgrader, writer]
         .into_iter()
@@ -180,7 +182,7 @@ fn a_name_labels_both_profiles() {
     static LOCK: Mutex<()> = Mutex::from_raw(RawMutex::named("caché"), ());
     let (world, guard) = (World::still(), LOCK.lock());
     let waiter = Actor::start(&world, "waiter", || LOCK.lock());
-    until_asleep(&LOCK, 1);
+    until_parked(&LOCK, 1);
     world.advance(MS);
     drop(guard);
     waiter.finish();
@@ -196,11 +198,11 @@ fn a_wait_is_in_both_profiles_or_neither_however_the_switch_moves() {
     let guard = lock.lock();
     world.set_recording(false);
     let early = Actor::start(&world, "early", || drop(lock.lock()));
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     world.advance(MS);
     world.set_recording(true);
     let late = Actor::start(&world, "late", || drop(lock.lock()));
-    until_asleep(lock, 2);
+    until_parked(lock, 2);
     world.advance(MS);
     world.set_recording(false);
     world.advance(MS);
@@ -208,4 +210,42 @@ fn a_wait_is_in_both_profiles_or_neither_however_the_switch_moves() {
     [early, late].into_iter().for_each(Actor::finish);
     assert_eq!(world.block().delays(), [("late", 2 * MS)]);
     assert_eq!(world.mutex().delays(), [("test", 2 * MS)]);
+}
+
+/// As for a lock that is seen only by the futex calls on its address.
+#[test]
+fn a_lock_with_no_word_of_ours_is_accounted_for_by_the_same_rule() {
+    let (world, address) = (World::still(), std::ptr::from_ref(forever(0_u32)).addr());
+    let label = Label {
+        name: None,
+        lock_type: LockType::Mutex,
+    };
+    let event = |after, stack, change: &mut dyn FnMut(&mut QueueGuard)| {
+        world.advance(after);
+        world.enter(stack);
+        let mut queue = QueueGuard::lock(address);
+        queue.account.advance(recorder::now());
+        change(&mut queue);
+        report::charges(label, queue.unlock());
+    };
+    let [first, second] =
+        [(); 2].map(|()| forever(Waiter::new(address, None, recorder::now(), true)));
+    // SAFETY: the waiters are never moved or freed.
+    let push = |queue: &mut QueueGuard, waiter| _ = unsafe { queue.push(waiter) };
+    let take_lock = &mut |queue: &mut QueueGuard| {
+        let head = queue.head().unwrap();
+        queue.remove(head);
+        queue.open_hold(false);
+    };
+    event(0, "first", &mut |queue| {
+        push(queue, first);
+        queue.open_hold(false);
+    });
+    event(MS, "second", &mut |queue| push(queue, second));
+    event(2 * MS, "holder", &mut QueueGuard::close_hold);
+    event(MS, "first", take_lock);
+    event(7 * MS, "first", &mut QueueGuard::close_hold);
+    event(MS, "second", take_lock);
+    let expected = [(HANDOFF, 3 * MS), ("first", 7 * MS), ("holder", 5 * MS)];
+    assert_eq!(world.mutex().delays(), expected);
 }

@@ -41,7 +41,7 @@ fn a_timeout_may_be_zero_or_too_long_to_represent() {
     let waiter = Actor::start(&world, "waiter", || {
         lock.try_lock_for(Duration::MAX).unwrap()
     });
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     drop(guard);
     waiter.finish();
 }
@@ -74,7 +74,7 @@ fn a_waiting_writer_bars_readers_until_it_gives_up() {
     assert!(lock.try_write_for(MOMENT).is_none());
     assert!(lock.try_read().is_some());
     let writer = Actor::start(&world, "writer", || lock.write());
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     assert!(lock.try_read().is_none() && !lock.is_locked_exclusive());
     drop(first);
     writer.finish();
@@ -85,7 +85,7 @@ fn a_recursive_lock_lets_a_reader_past_a_waiting_writer() {
     let (world, lock) = (World::still(), forever(RecursiveRwLock::new(())));
     let first = lock.read();
     let writer = Actor::start(&world, "writer", || lock.write());
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     let mut second = lock.read();
     RecursiveRwLockReadGuard::bump(&mut second);
     drop((first, second));
@@ -109,7 +109,7 @@ fn a_fair_mutex_serves_in_order_and_bump_gives_way() {
     let mut guard = lock.lock();
     let waiters = [1, 2, 3].map(|turn| {
         let waiter = Actor::start(&world, "waiter", move || lock.lock().push(turn));
-        until_asleep(lock, turn);
+        until_parked(lock, turn);
         waiter
     });
     FairMutexGuard::bump(&mut guard);
@@ -129,7 +129,7 @@ fn a_reentrant_mutex_admits_only_its_holder() {
 }
 
 #[test]
-fn a_condvar_counts_whom_it_wakes_and_wakes_the_oldestfirst() {
+fn a_condvar_counts_whom_it_wakes_and_wakes_the_oldest_first() {
     let (world, lock) = (World::still(), forever(Mutex::new(Vec::new())));
     let wake = forever(Condvar::new());
     assert_eq!((wake.notify_one(), wake.notify_all()), (false, 0));
@@ -140,7 +140,7 @@ fn a_condvar_counts_whom_it_wakes_and_wakes_the_oldestfirst() {
             assert!(!wake.wait_for(&mut guard, Duration::MAX).timed_out());
             guard.push(turn);
         });
-        until_asleep(wake, turn);
+        until_parked(wake, turn);
         waiter
     });
     assert!(wake.notify_one());
@@ -154,7 +154,7 @@ fn a_condvar_refuses_two_mutexes_at_once_but_not_in_turn() {
     let (world, wake) = (World::still(), forever(Condvar::new()));
     let (first, second) = (forever(Mutex::new(())), Mutex::new(()));
     let waiter = Actor::start(&world, "waiter", || wake.wait(&mut first.lock()));
-    until_asleep(wake, 1);
+    until_parked(wake, 1);
     let mut guard = second.lock();
     assert!(catch_unwind(AssertUnwindSafe(|| wake.wait(&mut guard))).is_err());
     assert!(second.is_locked() && wake.notify_one());
@@ -186,7 +186,7 @@ fn locks_work_in_a_thread_locals_destructor() {
 fn once_runs_one_closure_and_can_recover_from_a_panic() {
     let (world, once) = (World::still(), forever(Once::new()));
     let patient = Actor::start(&world, "patient", || once.wait_force());
-    until_asleep(once, 1);
+    until_parked(once, 1);
     assert!(catch_unwind(|| once.call_once(|| panic!("on purpose"))).is_err());
     assert!(catch_unwind(|| once.call_once(|| ())).is_err());
     assert!(catch_unwind(|| once.wait()).is_err());

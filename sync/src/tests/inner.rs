@@ -1,6 +1,5 @@
 use super::*;
 use crate::inner::{InnerLock, LockClass};
-use crate::recorder::LOST;
 
 static BIN: LockClass = LockClass {
     name: "bin",
@@ -15,13 +14,14 @@ static PAGES: LockClass = LockClass {
 fn keep_waiting(world: &Arc<World>, lock: &'static InnerLock<()>) {
     let guard = lock.lock(&PAGES);
     let waiter = Actor::start(world, "waiter", || drop(lock.lock(&PAGES)));
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     world.advance(MS);
     drop(guard);
     waiter.finish();
 }
 
 #[test]
+#[cfg(feature = "profile")]
 fn contention_is_reported_only_once_the_last_inner_lock_is_released() {
     let (world, outer) = (World::still(), InnerLock::new(()));
     let guard = outer.lock(&BIN);
@@ -37,12 +37,16 @@ fn contention_is_reported_only_once_the_last_inner_lock_is_released() {
 }
 
 #[test]
-fn reports_that_do_not_fit_are_lost_but_still_counted() {
+#[cfg(feature = "profile")]
+fn samples_that_do_not_fit_are_lost_but_still_counted() {
     let (world, outer) = (World::still(), InnerLock::new(()));
     let guard = outer.lock(&BIN);
     (0..10).for_each(|_| keep_waiting(&world, forever(InnerLock::new(()))));
     drop(guard);
-    assert_eq!(world.mutex().delays(), [(LOST, 4 * MS), ("test", 6 * MS)]);
+    assert_eq!(
+        world.mutex().delays(),
+        [(crate::recorder::LOST, 4 * MS), ("test", 6 * MS)]
+    );
 }
 
 #[test]

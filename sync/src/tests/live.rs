@@ -53,10 +53,10 @@ fn a_stuck_mutex_shows_its_holder_and_its_waiters_in_order() {
     let holder = holder.holding();
     assert!(view("stuck").is_none());
     let (first, first_at) = act(&world, "first", || drop(lock.lock()));
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     world.advance(2 * SECOND);
     let (second, second_at) = act(&world, "second", || drop(lock.try_lock_for(AGES)));
-    until_asleep(lock, 2);
+    until_parked(lock, 2);
     world.advance(SECOND);
 
     let LockState {
@@ -95,9 +95,9 @@ fn readers_are_named_and_the_upgrade_that_bars_others_comes_first() {
     });
     is_ready.recv().unwrap();
     let (writer, write_at) = act(&world, "writer", || drop(lock.write()));
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     drop(go);
-    until_asleep(lock, 2);
+    until_parked(lock, 2);
 
     let LockState {
         kind,
@@ -133,7 +133,7 @@ fn with_holders(
     check: impl Fn(&[Party]),
 ) -> Actor {
     let waiter = Actor::start(world, "waiter", || drop(lock.lock()));
-    until_asleep(lock, 1);
+    until_parked(lock, 1);
     check(&view(name).unwrap().holders);
     waiter
 }
@@ -146,7 +146,7 @@ fn a_condvar_relocks_for_the_line_that_locked() {
         wake.wait(&mut guard);
         guard
     });
-    until_asleep(wake, 1);
+    until_parked(wake, 1);
     wake.notify_one();
     let worker = worker.holding();
     let expected = [("worker", Access::Exclusive, line + 1)];
@@ -201,7 +201,7 @@ fn a_long_queue_is_listed_whole() {
     let (world, lock) = (World::still(), mutex("crowded"));
     let guard = lock.lock();
     let waiters = [(); 70].map(|()| Actor::start(&world, "waiter", || drop(lock.lock())));
-    until_asleep(lock, 70);
+    until_parked(lock, 70);
     assert_eq!(view("crowded").unwrap().waiters.len(), 70);
     drop(guard);
     waiters.into_iter().for_each(Actor::finish);

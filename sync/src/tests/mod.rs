@@ -1,15 +1,20 @@
 //! The real locks on real threads, with the clock and the profiles of `recorder`.
 
+#[cfg(feature = "profile")]
 mod accounting;
 mod behaviour;
 mod fairness;
 mod inner;
+#[cfg(feature = "profile")]
 mod live;
 mod poison;
+#[cfg(feature = "profile")]
 mod sampling;
 mod stress;
+#[cfg(not(feature = "profile"))]
+mod unprofiled;
 
-use crate::engine::table::Shelf;
+use crate::queue::for_each_waiter;
 use crate::recorder::World;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -31,23 +36,20 @@ fn eventually(condition: impl Fn() -> bool) {
     }
 }
 
-/// Waits until exactly `count` threads are queued on `lock`, all asleep.
+/// Waits until exactly `count` threads are queued on `lock`, all parked.
 #[track_caller]
-fn until_asleep<T>(lock: &T, count: usize) {
+fn until_parked<T>(lock: &T, count: usize) {
     let start = std::ptr::from_ref(lock).addr();
     let within = start..start + size_of::<T>();
     eventually(|| {
-        let (mut asleep, mut awake) = (0, 0);
-        for shelf in Shelf::all() {
-            for node in shelf.nodes().filter(|node| within.contains(&node.address)) {
-                *if node.is_asleep() {
-                    &mut asleep
-                } else {
-                    &mut awake
-                } += 1;
+        let (mut parked, mut queued) = (0, 0);
+        for_each_waiter(|waiter| {
+            if within.contains(&waiter.address) {
+                parked += usize::from(waiter.is_parked());
+                queued += 1;
             }
-        }
-        (asleep, awake) == (count, 0)
+        });
+        (parked, queued) == (count, count)
     });
 }
 

@@ -1,7 +1,7 @@
 //! Stands in for the clock and the profiler. Each test has a [`World`] of its own, in which time
 //! moves only as the test says and a "stack" is whatever name the thread last gave itself.
 
-use spanlock_profiler::clock::Nanos;
+use spanlock_base::clock::Nanos;
 use spanlock_profiler::contention::{LockName, StackId, Weight};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -11,6 +11,9 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) const HANDOFF: &str = "[handoff]";
 pub(crate) const LOST: &str = "[lost]";
+
+/// How long a yield takes, which is unlike any pause of a spin.
+pub(crate) const YIELD: u64 = 500;
 
 /// The name of each `StackId`, from 1.
 static STACKS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
@@ -38,10 +41,13 @@ struct Context {
 /// Called in place of spinning, with the moment that the thread would spin until.
 type Script = Box<dyn FnMut(Nanos)>;
 
-local! {
+#[cfg(spanlock_loom)]
+use loom::thread_local;
+
+thread_local! {
+    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no const form")]
     static CONTEXT: RefCell<Option<Context>> = RefCell::new(None);
-}
-local! {
+    #[allow(clippy::missing_const_for_thread_local, reason = "as above")]
     static SCRIPT: RefCell<Option<Script>> = RefCell::new(None);
 }
 
@@ -181,8 +187,8 @@ pub(crate) fn spin_until(moment: Nanos) -> Nanos {
     now()
 }
 
-pub(crate) fn give_way() -> Nanos {
-    spin_until(Nanos(now().0 + 500))
+pub(crate) fn yield_now() -> Nanos {
+    spin_until(Nanos(now().0 + YIELD))
 }
 
 pub(crate) fn seed() -> u64 {

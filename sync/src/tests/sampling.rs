@@ -2,10 +2,10 @@
 //! a fixed seed, and so gives the same figures every time.
 
 use super::*;
-use crate::engine::account::{Account, Hold};
+use crate::accounting::{Account, Hold};
 use crate::recorder::{self, HANDOFF};
 use crate::{Mutex, MutexGuard};
-use spanlock_profiler::clock::Nanos;
+use spanlock_base::clock::Nanos;
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -22,14 +22,14 @@ fn assert_near(found: u64, expected: u64, percent: u64) {
 type Pending = Option<(MutexGuard<'static, ()>, &'static str, Nanos)>;
 
 /// Makes this thread wait for itself: while it spins, a script plays the holder.
-struct Solitaire {
+struct SelfWait {
     world: Arc<World>,
     lock: &'static Mutex<()>,
     pending: Rc<RefCell<Pending>>,
 }
 
-impl Solitaire {
-    fn new() -> Solitaire {
+impl SelfWait {
+    fn new() -> SelfWait {
         let (world, pending) = (World::still(), Rc::<RefCell<Pending>>::default());
         let (clock, hold) = (world.clone(), pending.clone());
         recorder::set_script(move |moment| {
@@ -43,7 +43,7 @@ impl Solitaire {
                 None => clock.advance_to(moment),
             }
         });
-        Solitaire {
+        SelfWait {
             world,
             lock: forever(Mutex::new(())),
             pending,
@@ -62,7 +62,7 @@ impl Solitaire {
         let (world, lock) = (&self.world, self.lock);
         let holder = Actor::start(world, "staller", || lock.lock()).holding();
         let waiter = Actor::start(world, "stalled", || drop(lock.lock()));
-        until_asleep(lock, 1);
+        until_parked(lock, 1);
         world.advance(length);
         [holder, waiter].into_iter().for_each(Actor::finish);
     }
@@ -70,14 +70,14 @@ impl Solitaire {
 
 #[test]
 fn three_stalls_and_a_million_tiny_waits_both_have_their_true_weight() {
-    let game = Solitaire::new();
+    let waits = SelfWait::new();
     for round in 0..1_000_000 {
-        game.wait("waiter", "holder", 2 * US);
+        waits.wait("waiter", "holder", 2 * US);
         if round % 400_000 == 0 {
-            game.stall(40 * MS);
+            waits.stall(40 * MS);
         }
     }
-    let (block, mutex) = (game.world.block(), game.world.mutex());
+    let (block, mutex) = (waits.world.block(), waits.world.mutex());
     assert_eq!(
         (block.delay("stalled"), block.count("stalled")),
         (120 * MS, 3)
@@ -95,16 +95,16 @@ fn three_stalls_and_a_million_tiny_waits_both_have_their_true_weight() {
 
 #[test]
 fn totals_stay_right_while_the_threshold_changes() {
-    let game = Solitaire::new();
+    let waits = SelfWait::new();
     let mut thresholds = [2 * US, 50 * US, 7 * US, 20 * US, 3 * US]
         .into_iter()
         .cycle();
     for _ in 0..30_000 {
-        game.world.set_threshold(thresholds.next().unwrap());
-        game.wait("brief", "quick", US);
-        game.wait("patient", "slow", 3 * US);
+        waits.world.set_threshold(thresholds.next().unwrap());
+        waits.wait("brief", "quick", US);
+        waits.wait("patient", "slow", 3 * US);
     }
-    let (block, mutex) = (game.world.block(), game.world.mutex());
+    let (block, mutex) = (waits.world.block(), waits.world.mutex());
     assert_near(block.delay("brief"), 30 * MS, 8);
     assert_near(mutex.delay("quick"), 30 * MS, 8);
     assert_near(block.delay("patient"), 90 * MS, 8);
@@ -116,24 +116,26 @@ fn totals_stay_right_while_the_threshold_changes() {
 fn barge(holds: impl Iterator<Item = (usize, u64, u64)>) -> ([u64; 3], u64) {
     let mut account = Account::NEW;
     (0..3).for_each(|_| account.join());
-    let (mut charges, mut timed, mut now, mut pace) = ([0; 3], 0, 0, 1);
+    let (mut charges, mut timed, mut now, mut countdown) = ([0; 3], 0, 0, 1);
     for (site, length, gap) in holds {
         now += gap;
-        if pace > 1 {
-            (now, pace) = (now + length, pace - 1);
+        if countdown > 1 {
+            (now, countdown) = (now + length, countdown - 1);
             continue;
         }
-        account.advance(Nanos(now), pace);
+        account.advance(Nanos(now));
+        account.count_skips(countdown);
         account.open(Hold {
             shared: false,
             whole: true,
         });
         now += length;
-        account.advance(Nanos(now), account.pace());
+        account.advance(Nanos(now));
         charges[site] += account.close().delay.0;
-        (timed, pace) = (timed + 1, account.pace());
+        (timed, countdown) = (timed + 1, account.countdown());
     }
-    account.advance(Nanos(now), pace);
+    account.advance(Nanos(now));
+    account.count_skips(countdown);
     assert_eq!(account.wind_up().delay.0, 0);
     charges[2] = account.take_handoff().delay.0;
     assert_eq!(

@@ -16,7 +16,7 @@ fn hammer(step: impl Fn(&mut Rng) -> u64 + Sync) -> u64 {
         world.enter("thread");
         let mut random = Rng::with_seed(seed);
         let steps = (0..3_000).map(|turn| {
-            // Recording sets `ATTEND` so often that it could hide a lost wake-up.
+            // Recording sets `CONTENDED` so often that it could hide a lost wake-up.
             if seed == 1 && turn % 500 == 0 {
                 world.set_recording(turn % 1_000 != 0);
             }
@@ -31,13 +31,14 @@ fn hammer(step: impl Fn(&mut Rng) -> u64 + Sync) -> u64 {
             .map(|thread| thread.join().unwrap())
             .sum()
     });
-    assert!(world.block().total() > 0, "the threads never met");
+    // Threads that never met would have recorded nothing.
+    assert_eq!(world.block().total() > 0, crate::PROFILED);
     assert_eq!(world.mutex().total(), world.block().total());
     sum
 }
 
 /// Lets others run now and then.
-fn dawdle(random: &mut Rng) {
+fn pause_sometimes(random: &mut Rng) {
     if random.u8(..32) == 0 {
         thread::sleep(Duration::from_micros(20));
     }
@@ -52,14 +53,14 @@ type Pair = (u64, u64);
 
 fn write(pair: &mut Pair, random: &mut Rng) -> u64 {
     pair.0 += 1;
-    dawdle(random);
+    pause_sometimes(random);
     pair.1 += 1;
     1
 }
 
 fn read(pair: &Pair, random: &mut Rng) -> u64 {
     let first = pair.0;
-    dawdle(random);
+    pause_sometimes(random);
     assert_eq!(first, std::hint::black_box(pair).1);
     0
 }

@@ -1,6 +1,6 @@
 use super::{LockResult, MutexGuard, PoisonError};
 use crate::api::deadline_after;
-use crate::engine::condition::{Condition, Outcome};
+use crate::queue::{Condition, Outcome};
 use std::fmt;
 use std::time::{Duration, Instant};
 

@@ -3,15 +3,15 @@
 //! Every model checks exclusion (loom watches the guarded cell), lost wake-ups (loom reports a
 //! deadlock), that the lock ends up free with no queue, and that delay is conserved.
 
-use crate::engine::condition::{Condition, Outcome};
-use crate::engine::state::Mode::{self, Exclusive, Recursive, Shared, Upgradable};
-use crate::engine::state::State;
-use crate::engine::table::Shelf;
-use crate::engine::visit::PATIENCE;
-use crate::holds::{self, Holder, Key};
+use crate::holds::{self, Holder};
 use crate::inner::{InnerLock, LockClass};
 use crate::lock::Lock;
+use crate::policy::STARVATION_THRESHOLD;
+use crate::queue::for_each_waiter;
+use crate::queue::{Condition, Outcome};
 use crate::recorder::World;
+use crate::state::Mode::{self, Exclusive, Recursive, Shared, Upgradable};
+use crate::state::State;
 use loom::cell::Cell;
 use loom::thread;
 use std::rc::Rc;
@@ -21,99 +21,102 @@ use std::time::{Duration, Instant};
 
 /// How the clock and the sampling behave.
 #[derive(Clone, Copy)]
-struct Weather {
+struct Timing {
     tick: u64,
     threshold: u64,
     recording: bool,
 }
 
-/// Waiters queue at once, and never become overdue. Holds are brisk enough to be skipped.
-const BRISK: Weather = Weather {
+/// Waiters queue at once, and never starve. Holds are short enough to be skipped.
+const FAST: Timing = Timing {
     tick: 100,
     threshold: 0,
     recording: true,
 };
-/// Waiters queue at once, and are overdue as soon as they sleep.
-const SLOW: Weather = Weather {
-    tick: PATIENCE.0,
+/// Waiters queue at once, and are starving as soon as they park.
+const SLOW: Timing = Timing {
+    tick: STARVATION_THRESHOLD.0,
     threshold: 0,
     recording: true,
 };
-/// Waiters spin alone first, and leave tabs.
-const SAMPLED: Weather = Weather {
+/// Waiters spin first, and leave pending charges.
+const SAMPLED: Timing = Timing {
     tick: 2_000,
     threshold: 2_000,
     recording: true,
 };
 
-/// Nothing is recorded, so `ATTEND` is set only where a sleeper needs it.
-const OFF: Weather = Weather {
+/// Nothing is recorded, so `CONTENDED` is set only where a parked waiter needs it.
+const OFF: Timing = Timing {
     recording: false,
-    ..BRISK
+    ..FAST
 };
 
-struct Scene {
+struct Locks {
     lock: Lock<true>,
     condition: Condition,
     value: Cell<u32>,
     inner: InnerLock<Cell<u32>>,
 }
 
-type Part = fn(&Scene);
+type Body = fn(&Locks);
 
-/// Runs each part on a thread of its own, in every order with up to `preemptions` forced switches.
+/// Runs each body on a thread of its own, in every order with up to `preemptions` forced switches.
 /// Then runs `check`.
-fn model(weather: Weather, preemptions: usize, parts: &'static [Part], check: Part) {
+fn model(timing: Timing, preemptions: usize, bodies: &'static [Body], check: Body) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(preemptions);
     builder.max_branches = 5_000;
     let contended = std::sync::Arc::new(AtomicUsize::new(0));
     let count = contended.clone();
     builder.check(move || {
-        let world = World::new(weather.tick, weather.threshold);
-        world.set_recording(weather.recording);
-        let scene = Rc::new(Scene {
+        let world = World::new(timing.tick, timing.threshold);
+        world.set_recording(timing.recording);
+        let locks = Rc::new(Locks {
             lock: Lock::new(),
             condition: Condition::new(),
             value: Cell::new(0),
             inner: InnerLock::new(Cell::new(0)),
         });
         // Making a global orders threads in a way that a real static does not, so do it first.
-        Shelf::all().for_each(drop);
+        for_each_waiter(|_| ());
         Holder::all().count();
-        let spawn = |&part: &Part| {
-            let (world, scene) = (world.clone(), scene.clone());
+        let spawn = |&body: &Body| {
+            let (world, locks) = (world.clone(), locks.clone());
             thread::spawn(move || {
                 world.enter("other");
                 holds::go_unlisted();
-                part(&scene);
+                body(&locks);
             })
         };
-        let threads: Vec<_> = parts[1..].iter().map(spawn).collect();
+        let threads: Vec<_> = bodies[1..].iter().map(spawn).collect();
         holds::go_unlisted();
-        parts[0](&scene);
+        bodies[0](&locks);
         threads
             .into_iter()
             .for_each(|thread| thread.join().unwrap());
 
-        check(&scene);
-        assert_eq!(scene.lock.state(), State::FREE);
-        assert!(Shelf::all().all(|shelf| shelf.nodes().next().is_none()));
+        check(&locks);
+        assert_eq!(locks.lock.state(), State::FREE);
+        for_each_waiter(|_| panic!("a waiter was left in a queue"));
         // With sampling, the two agree only on average.
-        if weather.threshold == 0 {
+        if timing.threshold == 0 {
             assert_eq!(world.mutex().total(), world.block().total());
         }
         count.fetch_add(usize::from(world.block().total() != 0), Relaxed);
     });
-    assert_eq!(contended.load(Relaxed) != 0, weather.recording);
+    assert_eq!(
+        contended.load(Relaxed) != 0,
+        timing.recording && crate::PROFILED
+    );
 }
 
-/// A deadline that only the model's `os` lets pass.
+/// A deadline that only the model's futex lets pass.
 fn some_time() -> Option<Instant> {
     Some(Instant::now() + Duration::from_secs(3_600))
 }
 
-impl Scene {
+impl Locks {
     /// Does what a hold in `mode` allows.
     fn touch(&self, mode: Mode) {
         let value = self.value.get();
@@ -129,18 +132,18 @@ impl Scene {
         unsafe { self.lock.unlock(mode) };
     }
 
-    fn visit(&self, mode: Mode) {
+    fn hold(&self, mode: Mode) {
         self.lock.lock(mode);
         self.finish(mode);
     }
 
-    fn visit_in_time(&self, mode: Mode) {
+    fn hold_in_time(&self, mode: Mode) {
         if self.lock.lock_until(mode, some_time) {
             self.finish(mode);
         }
     }
 
-    fn visit_fairly(&self, mode: Mode) {
+    fn hold_fairly(&self, mode: Mode) {
         self.lock.lock(mode);
         self.touch(mode);
         // SAFETY: it was locked just above.
@@ -169,36 +172,36 @@ impl Scene {
     }
 }
 
-const WRITE: Part = |scene| scene.visit(Exclusive);
-const READ: Part = |scene| scene.visit(Shared);
-const NOTHING: Part = |_| ();
+const WRITE: Body = |locks| locks.hold(Exclusive);
+const READ: Body = |locks| locks.hold(Shared);
+const NOTHING: Body = |_| ();
 
-fn value_is<const VALUE: u32>(scene: &Scene) {
-    assert_eq!(scene.value.get(), VALUE);
+fn value_is<const VALUE: u32>(locks: &Locks) {
+    assert_eq!(locks.value.get(), VALUE);
 }
 
 #[test]
 fn mutex_with_a_barger() {
-    const TWICE: Part = |scene| (0..2).for_each(|_| scene.visit(Exclusive));
-    for weather in [BRISK, SLOW, SAMPLED, OFF] {
-        model(weather, 4, &[TWICE, WRITE], value_is::<3>);
+    const TWICE: Body = |locks| (0..2).for_each(|_| locks.hold(Exclusive));
+    for timing in [FAST, SLOW, SAMPLED, OFF] {
+        model(timing, 4, &[TWICE, WRITE], value_is::<3>);
     }
 }
 
 #[test]
 fn mutex_with_three_threads() {
-    for weather in [BRISK, SLOW, OFF] {
-        model(weather, 3, &[WRITE, WRITE, WRITE], value_is::<3>);
+    for timing in [FAST, SLOW, OFF] {
+        model(timing, 3, &[WRITE, WRITE, WRITE], value_is::<3>);
     }
 }
 
 #[test]
 fn mutex_timeout_passes_the_wake_up_on() {
-    for weather in [BRISK, SLOW, OFF] {
+    for timing in [FAST, SLOW, OFF] {
         model(
-            weather,
+            timing,
             3,
-            &[WRITE, |scene| scene.visit_in_time(Exclusive), WRITE],
+            &[WRITE, |locks| locks.hold_in_time(Exclusive), WRITE],
             NOTHING,
         );
     }
@@ -206,99 +209,99 @@ fn mutex_timeout_passes_the_wake_up_on() {
 
 #[test]
 fn fair_unlock_races_with_a_timeout() {
-    const FAIR: Part = |scene| scene.visit_fairly(Exclusive);
+    const FAIR: Body = |locks| locks.hold_fairly(Exclusive);
     model(
-        BRISK,
+        FAST,
         5,
-        &[FAIR, |scene| scene.visit_in_time(Exclusive)],
+        &[FAIR, |locks| locks.hold_in_time(Exclusive)],
         NOTHING,
     );
-    model(BRISK, 2, &[FAIR, READ, WRITE], value_is::<2>);
+    model(FAST, 2, &[FAIR, READ, WRITE], value_is::<2>);
 }
 
 #[test]
 fn readers_and_a_writer() {
-    for weather in [BRISK, SLOW, SAMPLED, OFF] {
-        model(weather, 2, &[READ, WRITE, READ], value_is::<1>);
+    for timing in [FAST, SLOW, SAMPLED, OFF] {
+        model(timing, 2, &[READ, WRITE, READ], value_is::<1>);
     }
-    model(BRISK, 2, &[READ, WRITE, WRITE], value_is::<2>);
+    model(FAST, 2, &[READ, WRITE, WRITE], value_is::<2>);
 }
 
 #[test]
 fn a_writer_that_gives_up_lets_readers_in() {
-    const TRY_WRITE: Part = |scene| scene.visit_in_time(Exclusive);
-    for weather in [BRISK, OFF] {
-        model(weather, 2, &[READ, TRY_WRITE, READ], NOTHING);
-        model(weather, 4, &[READ, TRY_WRITE], NOTHING);
+    const TRY_WRITE: Body = |locks| locks.hold_in_time(Exclusive);
+    for timing in [FAST, OFF] {
+        model(timing, 2, &[READ, TRY_WRITE, READ], NOTHING);
+        model(timing, 4, &[READ, TRY_WRITE], NOTHING);
     }
 }
 
 #[test]
 fn upgrade_keeps_writers_out() {
-    for weather in [BRISK, SLOW, OFF] {
+    for timing in [FAST, SLOW, OFF] {
         model(
-            weather,
+            timing,
             2,
-            &[|scene| scene.upgrade(|| None), READ, WRITE],
+            &[|locks| locks.upgrade(|| None), READ, WRITE],
             value_is::<2>,
         );
     }
     model(
-        BRISK,
+        FAST,
         2,
-        &[|scene| scene.upgrade(some_time), READ, READ],
+        &[|locks| locks.upgrade(some_time), READ, READ],
         NOTHING,
     );
 }
 
 #[test]
 fn downgrade_wakes_readers() {
-    const DOWNGRADE: Part = |scene| {
-        scene.lock.lock(Exclusive);
-        scene.touch(Exclusive);
+    const DOWNGRADE: Body = |locks| {
+        locks.lock.lock(Exclusive);
+        locks.touch(Exclusive);
         // SAFETY: it was locked just above.
-        unsafe { scene.lock.downgrade(Exclusive, Shared) };
-        scene.finish(Shared);
+        unsafe { locks.lock.downgrade(Exclusive, Shared) };
+        locks.finish(Shared);
     };
-    for weather in [BRISK, SLOW, OFF] {
-        model(weather, 2, &[DOWNGRADE, READ, WRITE], value_is::<2>);
+    for timing in [FAST, SLOW, OFF] {
+        model(timing, 2, &[DOWNGRADE, READ, WRITE], value_is::<2>);
     }
 }
 
 #[test]
 fn a_recursive_read_passes_a_waiting_writer() {
-    const READ_TWICE: Part = |scene| {
-        scene.lock.lock(Recursive);
-        scene.visit(Recursive);
-        scene.finish(Recursive);
+    const READ_TWICE: Body = |locks| {
+        locks.lock.lock(Recursive);
+        locks.hold(Recursive);
+        locks.finish(Recursive);
     };
-    model(BRISK, 3, &[READ_TWICE, WRITE], value_is::<1>);
+    model(FAST, 3, &[READ_TWICE, WRITE], value_is::<1>);
 }
 
 #[test]
 fn condvar_loses_no_notification() {
-    const AWAIT: Part = |scene| _ = scene.await_value(None);
-    const NOTIFY_ALL: Part = |scene| {
-        scene.visit(Exclusive);
-        scene.condition.notify(usize::MAX);
+    const AWAIT: Body = |locks| _ = locks.await_value(None);
+    const NOTIFY_ALL: Body = |locks| {
+        locks.hold(Exclusive);
+        locks.condition.notify(usize::MAX);
     };
-    model(BRISK, 4, &[AWAIT, NOTIFY_ALL], NOTHING);
-    model(BRISK, 2, &[AWAIT, AWAIT, NOTIFY_ALL], NOTHING);
+    model(FAST, 4, &[AWAIT, NOTIFY_ALL], NOTHING);
+    model(FAST, 2, &[AWAIT, AWAIT, NOTIFY_ALL], NOTHING);
 }
 
 #[test]
 fn condvar_counts_a_waiter_as_notified_or_timed_out_but_not_both() {
     thread_local!(static BALANCE: std::cell::Cell<isize> = const { std::cell::Cell::new(0) });
-    const AWAIT: Part = |scene| {
-        let notified = scene.await_value(some_time());
+    const AWAIT: Body = |locks| {
+        let notified = locks.await_value(some_time());
         BALANCE.set(BALANCE.get() - isize::from(notified));
     };
-    const NOTIFY: Part = |scene| {
-        scene.visit(Exclusive);
-        let notified = scene.condition.notify(1);
+    const NOTIFY: Body = |locks| {
+        locks.hold(Exclusive);
+        let notified = locks.condition.notify(1);
         BALANCE.set(BALANCE.get() + notified as isize);
     };
-    model(BRISK, 4, &[AWAIT, NOTIFY], |_| assert_eq!(BALANCE.get(), 0));
+    model(FAST, 4, &[AWAIT, NOTIFY], |_| assert_eq!(BALANCE.get(), 0));
 }
 
 #[test]
@@ -307,25 +310,34 @@ fn inner_lock() {
         name: "inner",
         rank: 0,
     };
-    const ADD: Part = |scene| {
-        let value = scene.inner.lock(&CLASS);
+    const ADD: Body = |locks| {
+        let value = locks.inner.lock(&CLASS);
         value.set(value.get() + 1);
     };
-    model(BRISK, 3, &[ADD, ADD, ADD], |scene| {
-        assert_eq!(scene.inner.lock(&CLASS).get(), 3)
+    model(FAST, 3, &[ADD, ADD, ADD], |locks| {
+        assert_eq!(locks.inner.lock(&CLASS).get(), 3)
     });
 }
 
+/// Does what the exit of a real thread does.
+fn exit_thread() {
+    let holder = std::ptr::from_ref(Holder::current().unwrap());
+    // SAFETY: it is this thread's holder.
+    unsafe { holds::retire(holder.cast_mut().cast()) };
+}
+
 #[test]
+#[cfg(feature = "profile")]
 fn the_view_sees_each_hold_with_its_line() {
     loom::model(|| {
         Holder::all().count();
         let line = Some(std::panic::Location::caller());
         let holder = |address| {
             thread::spawn(move || {
-                holds::add(Key::new(address, Shared), line);
-                holds::add(Key::new(address + 8, Exclusive), line);
-                holds::remove(Key::new(address, Shared));
+                holds::add(holds::Key::new(address, Shared), line);
+                holds::add(holds::Key::new(address + 8, Exclusive), line);
+                holds::remove(holds::Key::new(address, Shared));
+                exit_thread();
             })
         };
         let threads = [holder(16), holder(32)];
@@ -341,9 +353,13 @@ fn the_view_sees_each_hold_with_its_line() {
 }
 
 #[test]
+#[cfg(feature = "profile")]
 fn a_hold_can_be_ended_by_another_thread() {
     loom::model(|| {
-        let (sent, kept) = (Key::new(16, Exclusive), Key::new(32, Exclusive));
+        let (sent, kept) = (
+            holds::Key::new(16, Exclusive),
+            holds::Key::new(32, Exclusive),
+        );
         holds::add(sent, None);
         let receiver = thread::spawn(move || holds::remove(sent));
         holds::add(kept, None);

@@ -4,13 +4,13 @@
 //! from waiters to their blockers is a deadlock. The graph has to be true of one moment, which
 //! `waited_locks` sees to.
 
+use super::view::{Access, LockState, Party, Who};
 use std::collections::HashMap;
-
-use spanlock_sync::live::{Access, LockState, Who};
 
 /// Who keeps a waiter from its lock, as an index into that lock's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Blocker {
+pub enum Blocker {
+    /// One of its holders.
     Holder(usize),
     /// A waiting writer that the reader may not overtake.
     Writer(usize),
@@ -18,61 +18,111 @@ pub(super) enum Blocker {
 
 /// One wait in a cycle. Its blocker is the next link's waiter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Link {
+pub struct Link {
+    /// An index into the locks.
     pub lock: usize,
+    /// An index into that lock's waiters.
     pub waiter: usize,
+    /// Who is in its way.
     pub blocker: Blocker,
 }
 
-pub(super) type Cycle = Vec<Link>;
+/// A deadlock.
+pub type Cycle = Vec<Link>;
 
-/// Cycles that share no thread. Every other cycle has a thread in one of these.
-pub(super) fn find(locks: &[LockState]) -> Vec<Cycle> {
-    // The nodes: waits that no timeout will end.
-    let mut waits = Vec::new();
-    let mut node_of: HashMap<&Who, usize> = HashMap::new();
-    // Writers all wait for the same holders, so a lock's first stands for the rest.
-    let mut first_writers = vec![None; locks.len()];
-    for (lock, state) in locks.iter().enumerate() {
-        for (index, waiter) in state.waiters.iter().enumerate().filter(|(_, w)| !w.timed) {
-            if writes(waiter.access) {
-                first_writers[lock].get_or_insert((index, waits.len()));
+/// Who waits for whom. Its nodes are the waits that no timeout will end.
+pub struct WaitGraph<'a> {
+    locks: &'a [LockState],
+    /// Each node's lock and waiter.
+    waits: Vec<(usize, usize)>,
+    /// By lock, an index and a node. Writers all wait for the same holders, so the first stands for
+    /// the rest.
+    first_writers: Vec<Option<(usize, usize)>>,
+    /// Likewise. Only a holder that waits itself can continue a cycle.
+    waiting_holders: Vec<Vec<(usize, usize)>>,
+}
+
+impl<'a> WaitGraph<'a> {
+    /// The graph of `locks`.
+    pub fn new(locks: &'a [LockState]) -> Self {
+        let mut waits = Vec::new();
+        let mut node_of: HashMap<&Who, usize> = HashMap::new();
+        let mut first_writers = vec![None; locks.len()];
+        for (lock, state) in locks.iter().enumerate() {
+            for (index, waiter) in state.waiters.iter().enumerate().filter(|(_, w)| !w.timed) {
+                if writes(waiter.access) {
+                    first_writers[lock].get_or_insert((index, waits.len()));
+                }
+                node_of.insert(&waiter.who, waits.len());
+                waits.push((lock, index));
             }
-            node_of.insert(&waiter.who, waits.len());
-            waits.push((lock, index));
+        }
+        let waiting_holders = |lock: &LockState| {
+            let holders = lock.holders.iter().enumerate();
+            holders
+                .filter_map(|(index, holder)| Some((index, *node_of.get(&holder.who)?)))
+                .collect()
+        };
+        let waiting_holders = locks.iter().map(waiting_holders).collect();
+        WaitGraph {
+            locks,
+            waits,
+            first_writers,
+            waiting_holders,
         }
     }
 
-    // Only a holder that waits itself can continue a cycle.
-    let waiting_holders = |lock: &LockState| -> Vec<(usize, usize)> {
-        let holders = lock.holders.iter().enumerate();
-        holders
-            .filter_map(|(index, holder)| Some((index, *node_of.get(&holder.who)?)))
-            .collect()
-    };
-    let waiting_holders: Vec<_> = locks.iter().map(waiting_holders).collect();
+    /// Cycles that share no thread. Every other cycle has a thread in one of these.
+    pub fn cycles(&self) -> Vec<Cycle> {
+        disjoint_cycles(self.waits.len(), |node| self.edges(node))
+    }
 
-    disjoint_cycles(waits.len(), |node| {
-        let (lock, waiter) = waits[node];
-        let wanted = locks[lock].waiters[waiter].access;
-        let holders = waiting_holders[lock]
+    /// The waiters of one of [`Self::cycles`], and of all the cycles that are entangled with it.
+    pub fn entangled(&self, cycle: &Cycle) -> Vec<&'a Party> {
+        let start = self
+            .waits
+            .partition_point(|&wait| wait < (cycle[0].lock, cycle[0].waiter));
+        // Of those that it waits for, directly or not, find the ones that also wait for it.
+        let mut waited_for_by = HashMap::from([(start, Vec::new())]);
+        let mut unexplored = vec![start];
+        while let Some(node) = unexplored.pop() {
+            for (_, next) in self.edges(node) {
+                unexplored.extend((!waited_for_by.contains_key(&next)).then_some(next));
+                waited_for_by.entry(next).or_default().push(node);
+            }
+        }
+        let (mut parties, mut unexplored) = (Vec::new(), vec![start]);
+        while let Some(node) = unexplored.pop() {
+            if let Some(behind) = waited_for_by.remove(&node) {
+                let (lock, waiter) = self.waits[node];
+                parties.push(&self.locks[lock].waiters[waiter]);
+                unexplored.extend(behind);
+            }
+        }
+        parties
+    }
+
+    /// Each blocker of `node` that is a node itself.
+    fn edges(&self, node: usize) -> impl Iterator<Item = (Link, usize)> {
+        let (lock, waiter) = self.waits[node];
+        let state = &self.locks[lock];
+        let wanted = state.waiters[waiter].access;
+        let holders = self.waiting_holders[lock]
             .iter()
-            .filter(move |(holder, _)| excludes(locks[lock].holders[*holder].access, wanted))
+            .filter(move |(holder, _)| excludes(state.holders[*holder].access, wanted))
             .map(|&(holder, next)| (Blocker::Holder(holder), next));
-        let writer = first_writers[lock]
+        let writer = self.first_writers[lock]
             .filter(|&(writer, _)| !writes(wanted) && writer < waiter)
             .map(|(writer, next)| (Blocker::Writer(writer), next));
-        holders.chain(writer).map(move |(blocker, next)| {
-            (
-                Link {
-                    lock,
-                    waiter,
-                    blocker,
-                },
-                next,
-            )
-        })
-    })
+        let link = move |blocker| Link {
+            lock,
+            waiter,
+            blocker,
+        };
+        holders
+            .chain(writer)
+            .map(move |(blocker, next)| (link(blocker), next))
+    }
 }
 
 fn writes(access: Access) -> bool {
@@ -138,24 +188,15 @@ fn disjoint_cycles<E: Iterator<Item = (Link, usize)>>(
     cycles
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(spanlock_loom)))]
 mod tests {
     use Access::{Exclusive, Shared, Upgradable, Upgrade};
-    use spanlock_sync::live::Party;
 
     use super::*;
 
     /// Parties are a thread's number and its access.
     fn lock(address: usize, holders: &[(u64, Access)], waiters: &[(u64, Access)]) -> LockState {
-        let party = |&(id, access): &(u64, Access)| Party {
-            who: Who::Thread { id, name: None },
-            access,
-            location: None,
-            waited: None,
-            stack: None,
-            unpolled: false,
-            timed: false,
-        };
+        let party = |&(id, access)| Party::new(Who::Thread { id, name: None }, access, None);
         LockState {
             address,
             name: None,
@@ -179,7 +220,8 @@ mod tests {
                 Who::Task { .. } => unreachable!(),
             }
         };
-        find(locks)
+        WaitGraph::new(locks)
+            .cycles()
             .iter()
             .map(|cycle| {
                 cycle
@@ -198,6 +240,36 @@ mod tests {
             lock(2, &[(2, Exclusive)], &[(1, Exclusive)]),
         ];
         assert_eq!(threads(&locks), [[1, 2]]);
+    }
+
+    #[test]
+    fn cycles_that_share_a_thread_are_entangled_and_bystanders_are_not() {
+        let locks = [
+            lock(
+                1,
+                &[(1, Exclusive)],
+                &[(9, Exclusive), (2, Shared), (3, Shared)],
+            ),
+            lock(
+                2,
+                &[(2, Shared), (3, Shared), (4, Shared)],
+                &[(1, Exclusive)],
+            ),
+            lock(3, &[(5, Exclusive)], &[(4, Exclusive)]),
+            lock(4, &[(1, Exclusive)], &[(8, Exclusive)]),
+        ];
+        let graph = WaitGraph::new(&locks);
+        let [cycle] = &graph.cycles()[..] else {
+            panic!("not one cycle")
+        };
+        let parties = graph.entangled(cycle);
+        let has = |id| {
+            parties
+                .iter()
+                .any(|party| party.who == Who::Thread { id, name: None })
+        };
+        assert_eq!(Vec::from_iter((0..10).filter(|&id| has(id))), [1, 2, 3, 9]);
+        assert_eq!(parties.len(), 4);
     }
 
     #[test]

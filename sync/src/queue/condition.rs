@@ -1,17 +1,17 @@
 //! A condition variable's queue. Its waiters share the table with those of locks, but keep no
 //! account: waiting to be notified is not contention.
 
-use super::queue::{NoUnwind, Node, Queue, Rings};
-use super::table::Shelf;
+use super::guard::QueueGuard;
+use super::list::{NoUnwind, Waiter, WaiterRef};
 use crate::shim::atomic::AtomicUsize;
 use crate::shim::atomic::Ordering::Relaxed;
-use spanlock_profiler::clock::Nanos;
+use spanlock_base::clock::Nanos;
 use std::num::NonZeroUsize;
 use std::time::Instant;
 
 pub(crate) struct Condition {
     /// The mutex that the present waiters came with, or zero if there are none. Written under the
-    /// bucket's latch, and before a waiter unlocks its mutex: so a notifier that has taken that
+    /// bucket's lock, and before a waiter unlocks its mutex: so a notifier that has taken that
     /// mutex since cannot miss it.
     mutex: AtomicUsize,
 }
@@ -35,64 +35,57 @@ impl Condition {
         std::ptr::from_ref(self).addr()
     }
 
-    fn visit<T>(&self, f: impl FnOnce(&mut Queue) -> T) -> T {
-        let shelf = Shelf::of(self.address());
-        let mut queue = shelf.take_queue(self.address());
+    fn with_queue<T>(&self, f: impl FnOnce(&mut QueueGuard) -> T) -> T {
+        let mut queue = QueueGuard::lock(self.address());
         let result = f(&mut queue);
-        if queue.head().is_none() {
+        if queue.is_empty() {
             self.mutex.store(0, Relaxed);
         }
-        shelf.put_queue(&queue);
+        queue.unlock_quietly();
         result
     }
 
-    /// Joins the queue, calls `unlock`, and sleeps. Never wakes without cause.
+    /// Joins the queue, calls `unlock`, and parks. Never wakes without cause.
     pub(crate) fn wait(
         &self,
         mutex: NonZeroUsize,
         deadline: Option<Instant>,
         unlock: impl FnOnce(),
     ) -> Outcome {
-        let node = Node::new(self.address(), None, Nanos(0));
-        let joined = self.visit(|queue| {
-            if queue.head().is_some() && self.mutex.load(Relaxed) != mutex.get() {
-                return false;
+        let waiter = Waiter::new(self.address(), None, Nanos(0), false);
+        let joined = self.with_queue(|queue| {
+            if !queue.is_empty() && self.mutex.load(Relaxed) != mutex.get() {
+                return None;
             }
             self.mutex.store(mutex.get(), Relaxed);
-            // SAFETY: `node` is not moved. Below, it either hears the ring of the notifier that
-            // removed it or removes itself, and `no_unwind` closes the other way out.
-            unsafe { queue.push(&node) };
-            queue.mark_asleep(&node);
-            true
+            // SAFETY: `waiter` is not moved. Below, it either consumes the unpark of the notifier
+            // that removed it or removes itself, and `no_unwind` closes the other way out.
+            let waiter = unsafe { queue.push(&waiter) };
+            queue.mark_parked(&waiter);
+            Some(waiter)
         });
-        if !joined {
+        let Some(waiter) = joined else {
             return Outcome::WrongMutex;
-        }
+        };
         let no_unwind = NoUnwind;
         unlock();
-        let outcome = if node.bell.wait(deadline) {
+        let outcome = if waiter.parker.park(deadline) {
             Outcome::Notified
         } else {
-            self.expire(&node)
+            self.expire(waiter)
         };
         no_unwind.dismiss();
         outcome
     }
 
-    /// Takes a node out at its deadline, unless a notifier has counted it already.
-    fn expire(&self, node: &Node) -> Outcome {
-        let removed = self.visit(|queue| {
-            let asleep = node.is_asleep();
-            if asleep {
-                queue.mark_awake(node);
-                queue.remove(node);
-            }
-            asleep
-        });
-        if removed {
+    /// Takes a waiter out at its deadline, unless a notifier has counted it already.
+    fn expire(&self, waiter: WaiterRef) -> Outcome {
+        let removed =
+            self.with_queue(|queue| queue.mark_awake(&waiter).then(|| queue.remove(waiter)));
+        if removed.is_some() {
             return Outcome::TimedOut;
         }
-        node.bell.wait(None);
+        waiter.parker.park(None);
         Outcome::Notified
     }
 
@@ -108,16 +101,14 @@ impl Condition {
 
     #[cold]
     fn wake(&self, limit: usize) -> usize {
-        let mut rings = Rings::default();
-        let mut woken = 0;
-        self.visit(|queue| {
-            while let Some(node) = queue.head().filter(|_| woken < limit) {
-                queue.wake(node, &mut rings);
-                queue.remove(&node);
+        self.with_queue(|queue| {
+            let mut woken = 0;
+            while let Some(waiter) = queue.head().filter(|_| woken < limit) {
+                queue.wake(waiter);
+                queue.remove(waiter);
                 woken += 1;
             }
-        });
-        rings.ring();
-        woken
+            woken
+        })
     }
 }

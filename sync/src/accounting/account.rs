@@ -9,16 +9,16 @@
 //!
 //! `∫ waiters dt = Σ close() + Σ take_handoff() + what is still inside`
 
-use spanlock_profiler::clock::Nanos;
+use super::charge::Charge;
+use spanlock_base::clock::Nanos;
 use std::mem;
-use std::ops::Add;
 
 /// The time that skipped holds should fill between two timed ones. Timing one can cost several
 /// cache misses; the price of more is more time whose holder is an estimate.
 const STRIDE: u64 = 16_000;
 
 /// Holds that follow each other more slowly than this are all timed.
-const BRISK: u64 = 4_000;
+const ALWAYS_TIMED_PERIOD: u64 = 4_000;
 
 /// A stride is also at most this fraction of the queue's age, because the holds in its last one
 /// have no timed hold to answer for them.
@@ -36,71 +36,8 @@ const TIMING_COST: u64 = 100;
 /// What the pool keeps in hand for a timed hold that is longer than most. The rest is handoff.
 const RESERVE: u64 = 4 * STRIDE;
 
-/// The pace follows about this many of the latest timed holds.
+/// The period follows about this many of the latest timed holds.
 const MEMORY: u64 = 16;
-
-/// Waiting that somebody is to be blamed for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Charge {
-    /// Summed over the waiters.
-    pub(crate) delay: Nanos,
-    /// The time over which it arose, however many waited.
-    pub(crate) span: Nanos,
-    /// The holds or gaps that it stands for.
-    pub(crate) count: u64,
-}
-
-impl Charge {
-    pub(crate) const NONE: Charge = Charge {
-        delay: Nanos(0),
-        span: Nanos(0),
-        count: 0,
-    };
-
-    #[inline]
-    pub(crate) fn is_none(self) -> bool {
-        self.delay.0 == 0
-    }
-
-    /// Splits off up to `span` of the charge.
-    fn take(&mut self, span: u64) -> Charge {
-        if span == 0 {
-            return Charge::NONE;
-        }
-        if span >= self.span.0 {
-            return mem::take(self);
-        }
-        let delay = (u128::from(self.delay.0) * u128::from(span) / u128::from(self.span.0)) as u64;
-        self.delay.0 -= delay;
-        self.span.0 -= span;
-        Charge {
-            delay: Nanos(delay),
-            span: Nanos(span),
-            count: 0,
-        }
-    }
-
-    fn counted(self, count: u64) -> Charge {
-        if self.is_none() {
-            Charge::NONE
-        } else {
-            Charge { count, ..self }
-        }
-    }
-}
-
-impl Add for Charge {
-    type Output = Charge;
-
-    #[inline]
-    fn add(self, other: Charge) -> Charge {
-        Charge {
-            delay: Nanos(self.delay.0.saturating_add(other.delay.0)),
-            span: Nanos(self.span.0.saturating_add(other.span.0)),
-            count: self.count + other.count,
-        }
-    }
-}
 
 /// How long a skipped hold is taken to have been, when the timed one took `length`.
 fn untimed_length(length: u64) -> u64 {
@@ -163,25 +100,26 @@ impl Account {
         recent_holds: 0,
     };
 
-    /// Brings the account up to `now`, given the word's pace. Returns the account's own time, which
-    /// is later if another thread read the clock after this one but got here first.
+    /// Brings the account up to `now`. Its time never goes back, though another thread may have
+    /// read the clock after this one and got here first.
     #[inline]
-    pub(crate) fn advance(&mut self, now: Nanos, pace: u16) -> Nanos {
+    pub(crate) fn advance(&mut self, now: Nanos) {
         let span = now.since(self.last);
         self.last = self.last.max(now);
         if self.waiters != 0 {
-            let delay = Nanos(span.0.saturating_mul(self.waiters.into()));
-            self.accrued = self.accrued
-                + Charge {
-                    delay,
-                    span,
-                    count: 0,
-                };
+            self.accrued.span.0 = self.accrued.span.0.saturating_add(span.0);
+            let delay = span.0.saturating_mul(self.waiters.into());
+            self.accrued.delay.0 = self.accrued.delay.0.saturating_add(delay);
         }
-        let used = self.skips_left.saturating_sub(pace.saturating_sub(1));
+    }
+
+    /// Notes the holds that were skipped, given what bargers have left of [`Self::countdown`]. Where
+    /// this is never called, the account is told of every hold.
+    #[inline]
+    pub(crate) fn count_skips(&mut self, countdown: u16) {
+        let used = self.skips_left.saturating_sub(countdown.saturating_sub(1));
         self.skips_left -= used;
         self.skipped += used;
-        self.last
     }
 
     /// The moment that the account has been brought up to.
@@ -189,8 +127,8 @@ impl Account {
         self.last
     }
 
-    /// The pace for the word: one more than the holds that may go untimed from here.
-    pub(crate) fn pace(&self) -> u16 {
+    /// One more than the holds that may go untimed from here.
+    pub(crate) fn countdown(&self) -> u16 {
         if self.has_waiters() {
             self.skips_left + 1
         } else {
@@ -272,14 +210,14 @@ impl Account {
     fn allow_skips(&mut self) {
         // A period of zero says that the clock is coarse, and nothing about the holds.
         let period = self.period();
-        if (1..BRISK).contains(&period) {
+        if (1..ALWAYS_TIMED_PERIOD).contains(&period) {
             let skips = (STRIDE.min(self.age / STRIDES_PER_AGE) / period).min(MAX_SKIPS);
             // The clock's low bits keep the stride from locking onto one step of a caller's loop.
             self.skips_left = (skips - self.last.0 % (skips / 2 + 1)) as u16;
         }
     }
 
-    /// Has the next hold timed, whatever the pace has been.
+    /// Has the next hold timed, however short they have been.
     pub(crate) fn skip_none(&mut self) {
         self.skips_left = 0;
     }

@@ -1,19 +1,12 @@
-//! The states of a lock, and who may enter in each.
-//!
-//! | `WRITER` | `UPGRADABLE` | readers | Meaning |
-//! |---|---|---|---|
-//! | 0 | 0 | 0 | Free |
-//! | 0 | 0 | n | Held by n readers |
-//! | 0 | 1 | n | The same, and one of them may upgrade |
-//! | 1 | 0 | n | Claimed by a writer, who waits for n readers to leave |
-//! | 1 | 0 | 0 | Held by a writer |
-//!
-//! `ATTEND` may be set in any of them. It sends whoever ends the hold to the bucket, and only a
-//! visit sets or clears it. A free lock has it only while the last reader is on the way there.
+//! The states of a lock, and who may enter in each. docs/lock-engine.md has them as a table.
 
+/// A writer has claimed the lock, and holds it once there are no readers.
 const WRITER: u32 = 1;
+/// One of the readers may upgrade.
 const UPGRADABLE: u32 = 2;
-const ATTEND: u32 = 4;
+/// Whoever ends the hold must take the slow path. Changes only while the wait queue is locked.
+const CONTENDED: u32 = 4;
+/// The rest counts the readers.
 const READER: u32 = 8;
 
 /// Half of what the count can hold, so that threads which pass the check together still fit.
@@ -44,6 +37,12 @@ impl Mode {
         }
     }
 
+    /// Whether a holder in this mode counts as a reader.
+    #[inline]
+    pub(crate) const fn reads(self) -> bool {
+        !matches!(self, Mode::Exclusive | Mode::Drain)
+    }
+
     /// Whether any number of threads can hold the lock in this mode.
     #[inline]
     pub(crate) const fn is_shared(self) -> bool {
@@ -69,17 +68,17 @@ impl State {
 
     #[inline]
     pub(crate) const fn is_held(self) -> bool {
-        self.0 & !ATTEND != 0
+        self.0 & !CONTENDED != 0
     }
 
     #[inline]
     pub(crate) const fn is_held_exclusively(self) -> bool {
-        self.0 & !ATTEND == WRITER
+        self.0 & !CONTENDED == WRITER
     }
 
     #[inline]
-    pub(crate) const fn is_attended(self) -> bool {
-        self.0 & ATTEND != 0
+    pub(crate) const fn is_contended(self) -> bool {
+        self.0 & CONTENDED != 0
     }
 
     #[inline]
@@ -107,11 +106,11 @@ impl State {
         }
     }
 
-    pub(crate) const fn attended(self) -> State {
-        State(self.0 | ATTEND)
+    pub(crate) const fn contended(self) -> State {
+        State(self.0 | CONTENDED)
     }
 
-    pub(crate) const fn unattended(self) -> State {
-        State(self.0 & !ATTEND)
+    pub(crate) const fn uncontended(self) -> State {
+        State(self.0 & !CONTENDED)
     }
 }

@@ -1,0 +1,9 @@
+//! The live view: who holds and who waits for each lock, right now, and who is deadlocked.
+
+mod deadlock;
+mod snapshot;
+mod view;
+
+pub use deadlock::{Blocker, Cycle, Link, WaitGraph};
+pub use snapshot::{current_thread_id, waited_locks};
+pub use view::{Access, LockState, Party, Who};

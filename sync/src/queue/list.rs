@@ -1,0 +1,257 @@
+//! A wait queue, linked through the waiters' own stacks.
+
+use crate::accounting::{Account, Label};
+use crate::holds::{Holder, Line};
+use crate::parker::Parker;
+use crate::shim::atomic::AtomicBool;
+use crate::shim::{Cell, MODEL};
+use crate::state::Mode;
+use spanlock_base::clock::Nanos;
+use spanlock_profiler::contention::StackId;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::time::Instant;
+
+/// One call that asks for a lock.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    /// `Drain` stands for an upgrade, whose claim has been made.
+    pub(crate) mode: Mode,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) label: Label,
+    pub(crate) line: Line,
+    pub(crate) thread: Option<&'static Holder>,
+}
+
+impl Request {
+    pub(crate) fn has_expired(&self) -> bool {
+        self.deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+/// One thread's entry in a queue. The lock of its bucket guards the cells.
+pub(crate) struct Waiter {
+    /// The lock or condition variable that it waits on.
+    pub(crate) address: usize,
+    /// What it asked of the lock. None on a condition variable.
+    pub(crate) request: Option<Request>,
+    pub(crate) started: Nanos,
+    /// What it is waiting for now.
+    pub(crate) mode: Cell<Mode>,
+    pub(crate) stack: Cell<Option<StackId>>,
+    /// The lock is already its own in `mode`. Written in the bucket; read outside as a hint.
+    pub(crate) handed_off: AtomicBool,
+    pub(crate) parker: Parker,
+    /// Whoever clears this for another thread owes it one unpark.
+    parked: Cell<bool>,
+    /// Its time goes into the account.
+    recorded: bool,
+    previous: Cell<Option<WaiterRef>>,
+    next: Cell<Option<WaiterRef>>,
+    /// Belongs to the thread that owes the unpark.
+    next_woken: Cell<Option<WaiterRef>>,
+    /// In a head: the head of the bucket's next queue.
+    pub(super) next_head: Cell<Option<WaiterRef>>,
+    /// In a head: its queue, while the bucket is unlocked.
+    pub(super) queue: Cell<Queue>,
+}
+
+impl Waiter {
+    pub(crate) fn new(
+        address: usize,
+        request: Option<Request>,
+        started: Nanos,
+        recorded: bool,
+    ) -> Waiter {
+        Waiter {
+            address,
+            request,
+            started,
+            mode: Cell::new(request.map_or(Mode::Exclusive, |request| request.mode)),
+            stack: Cell::new(None),
+            handed_off: AtomicBool::new(false),
+            parker: Parker::new(),
+            parked: Cell::new(false),
+            recorded,
+            previous: Cell::new(None),
+            next: Cell::new(None),
+            next_woken: Cell::new(None),
+            next_head: Cell::new(None),
+            queue: Cell::new(Queue::EMPTY),
+        }
+    }
+
+    pub(crate) fn is_parked(&self) -> bool {
+        self.parked.get()
+    }
+}
+
+/// A waiter that is the user's own, or is in a queue whose bucket the user has locked, or that the
+/// user owes an unpark.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct WaiterRef(NonNull<Waiter>);
+
+impl Deref for WaiterRef {
+    type Target = Waiter;
+
+    #[inline]
+    fn deref(&self) -> &Waiter {
+        // SAFETY: by the contract of `Queue::push`, a waiter outlives all three conditions.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// Aborts if it is dropped. It spans code that must not unwind, as while a waiter is linked.
+pub(crate) struct NoUnwind;
+
+impl NoUnwind {
+    pub(crate) fn dismiss(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for NoUnwind {
+    fn drop(&mut self) {
+        // A failed model must be able to report itself.
+        if !MODEL {
+            std::process::abort();
+        }
+    }
+}
+
+/// The waiters at one address, oldest first, and what is known about them together.
+#[derive(Clone, Copy)]
+pub(crate) struct Queue {
+    head: Option<WaiterRef>,
+    tail: Option<WaiterRef>,
+    awake: u32,
+    /// When the head became the head, by the account's clock.
+    head_since: Nanos,
+    /// The writer that is waiting for the readers to leave.
+    pub(crate) drainer: Option<WaiterRef>,
+    /// The lock has been handed off, and none of its new holders has noticed yet.
+    pub(crate) handing_off: bool,
+    pub(crate) account: Account,
+}
+
+impl Queue {
+    pub(super) const EMPTY: Queue = Queue {
+        head: None,
+        tail: None,
+        awake: 0,
+        head_since: Nanos(0),
+        drainer: None,
+        handing_off: false,
+        account: Account::NEW,
+    };
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.head.is_none()
+    }
+
+    pub(crate) fn head(&self) -> Option<WaiterRef> {
+        self.head
+    }
+
+    /// For how long the head has been the head.
+    pub(crate) fn head_age(&self) -> Nanos {
+        self.account.time().since(self.head_since)
+    }
+
+    /// Whether there are waiters, and every one is parked.
+    pub(crate) fn all_are_parked(&self) -> bool {
+        self.awake == 0 && !self.is_empty()
+    }
+
+    pub(crate) fn waiters(&self) -> impl Iterator<Item = WaiterRef> + use<> {
+        std::iter::successors(self.head, |waiter| waiter.next.get())
+    }
+
+    /// Adds a waiter, awake, at the back.
+    ///
+    /// # Safety
+    /// It stays where it is until it has been removed and has consumed every unpark owed to it.
+    pub(crate) unsafe fn push(&mut self, waiter: &Waiter) -> WaiterRef {
+        let new = WaiterRef(NonNull::from(waiter));
+        waiter.previous.set(self.tail);
+        match self.tail.replace(new) {
+            Some(tail) => tail.next.set(Some(new)),
+            None => self.set_head(Some(new)),
+        }
+        self.awake += 1;
+        if waiter.recorded {
+            self.account.join();
+        }
+        new
+    }
+
+    /// Unlinks one of this queue's waiters, which must be awake.
+    pub(crate) fn remove(&mut self, waiter: WaiterRef) {
+        debug_assert!(!waiter.is_parked());
+        let (previous, next) = (waiter.previous.get(), waiter.next.get());
+        match previous {
+            Some(previous) => previous.next.set(next),
+            None => self.set_head(next),
+        }
+        match next {
+            Some(next) => next.previous.set(previous),
+            None => self.tail = previous,
+        }
+        self.drainer.take_if(|drainer| *drainer == waiter);
+        self.awake -= 1;
+        if waiter.recorded {
+            self.account.leave();
+        }
+    }
+
+    fn set_head(&mut self, head: Option<WaiterRef>) {
+        (self.head, self.head_since) = (head, self.account.time());
+    }
+
+    /// Notes that one of this queue's waiters is about to park.
+    pub(crate) fn mark_parked(&mut self, waiter: &Waiter) {
+        waiter.parked.set(true);
+        self.awake -= 1;
+    }
+
+    /// Notes that a waiter which parked in this queue is awake. False if another thread has done so
+    /// already, and so owes it an unpark.
+    pub(crate) fn mark_awake(&mut self, waiter: &Waiter) -> bool {
+        let was_parked = waiter.parked.replace(false);
+        self.awake += u32::from(was_parked);
+        was_parked
+    }
+}
+
+/// The waiters that a thread owes an unpark, once it has unlocked their bucket.
+#[derive(Default)]
+#[must_use]
+pub(super) struct WakeList {
+    first: Option<WaiterRef>,
+    last: Option<WaiterRef>,
+}
+
+impl WakeList {
+    pub(super) fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+
+    pub(super) fn push(&mut self, waiter: WaiterRef) {
+        waiter.next_woken.set(None);
+        match self.last.replace(waiter) {
+            Some(last) => last.next_woken.set(Some(waiter)),
+            None => self.first = Some(waiter),
+        }
+    }
+
+    #[inline]
+    pub(super) fn unpark_all(self) {
+        let mut next = self.first;
+        while let Some(waiter) = next {
+            next = waiter.next_woken.get();
+            // SAFETY: the waiter stays until it has consumed this unpark.
+            unsafe { Parker::unpark(&raw const (*waiter.0.as_ptr()).parker) };
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! A word with its wait queue locked: every decision about whom to wake or hand the lock to.
+//!
+//! Each exit restores these, so that no parked waiter is forgotten and no hold goes uncharged:
+//!
+//! 1. If a waiter is parked, then `CONTENDED` is set, or another waiter is awake and so will come
+//!    here again.
+//! 2. If the drainer is parked, or the head is parked and starving, then `CONTENDED` is set.
+//! 3. If the account has a hold open, or the lock has a pending charge, then `CONTENDED` is set.
+//!
+//! docs/lock-engine.md says what they buy.
+
+use super::word::Word;
+use crate::accounting::{self, Charge, Charges, Hold};
+use crate::policy::{self, Fairness};
+use crate::queue::{QueueGuard, WaiterRef};
+use crate::recorder;
+use crate::shim::atomic::Ordering::{AcqRel, Relaxed};
+use crate::state::{Mode, State};
+use spanlock_base::clock::Nanos;
+
+#[must_use]
+pub(super) struct SlowPath<'a> {
+    word: &'a Word,
+    pub(super) queue: QueueGuard,
+}
+
+impl<'a> SlowPath<'a> {
+    /// Is timed from when the bucket has been locked. Getting there is then part of the wait or the
+    /// gap before it.
+    #[inline]
+    pub(super) fn enter(word: &'a Word) -> SlowPath<'a> {
+        SlowPath::enter_at(word, None)
+    }
+
+    /// Is timed from when the caller set out to unlock, so that neither its attempt on the word nor
+    /// locking the bucket is part of the hold that it ends.
+    #[inline]
+    pub(super) fn enter_to_unlock(word: &'a Word) -> SlowPath<'a> {
+        SlowPath::enter_at(word, Some(recorder::now()))
+    }
+
+    #[inline]
+    fn enter_at(word: &'a Word, attempted: Option<Nanos>) -> SlowPath<'a> {
+        let mut queue = QueueGuard::lock(word.address());
+        let now = match attempted {
+            Some(attempted) if !queue.was_delayed() => {
+                // The attempt may have hit the cache, so it is not allowed to eat a short hold.
+                let most = Nanos(attempted.since(queue.account.time()).0 / 8);
+                attempted.since(accounting::attempt_cost().min(most))
+            }
+            _ => recorder::now(),
+        };
+        let countdown = word.countdown();
+        queue.account.advance(now);
+        queue.account.count_skips(countdown);
+        if countdown != 0 && queue.is_empty() {
+            // A barger wrote it after the last waiter had left.
+            word.set_countdown(0);
+        }
+        if !queue.pending().is_empty() && !word.state().is_contended() {
+            // Left by an earlier lock at this address, which was dropped while held.
+            queue.pending().lose(word.address());
+        }
+        SlowPath { word, queue }
+    }
+
+    /// The moment at which everything between entry and exit is taken to happen.
+    pub(super) fn now(&self) -> Nanos {
+        self.queue.account.time()
+    }
+
+    /// Unlocks the queue and unparks whoever was chosen. The caller reports the result.
+    #[inline]
+    pub(super) fn exit(mut self) -> Charges {
+        self.restore_invariants();
+        self.queue.unlock()
+    }
+
+    /// Opens the hold of a barger, whose unlock will report the charges.
+    #[inline(never)]
+    pub(super) fn time_hold(word: &Word, mode: Mode) {
+        let mut slow = SlowPath::enter(word);
+        slow.queue.open_hold(mode.reads());
+        slow.restore_invariants();
+        slow.queue.unlock_quietly();
+    }
+
+    /// Charges whoever keeps out `mode` at this moment. Returns `charge` if nobody does.
+    pub(super) fn charge_holder(&mut self, mode: Mode, charge: Charge) -> Charge {
+        let mark = |state: State| (!state.admits(mode)).then(|| state.contended());
+        if self.queue.handing_off || self.word.update(Relaxed, mark).is_none() {
+            return charge;
+        }
+        self.queue.charge_holder(charge);
+        Charge::NONE
+    }
+
+    /// Takes the caller's waiter out of the queue.
+    pub(super) fn leave(&mut self, waiter: WaiterRef) {
+        self.queue.remove(waiter);
+        if self.queue.is_empty() {
+            self.word.set_countdown(0);
+        }
+    }
+
+    /// Moves the caller's waiter as far towards the lock as it can go. True once it holds the lock.
+    pub(super) fn acquire(&mut self, waiter: WaiterRef) -> bool {
+        let mode = waiter.mode.get();
+        let mut begins_hold = true;
+        if waiter.handed_off.load(Relaxed) {
+            waiter.handed_off.store(false, Relaxed);
+            begins_hold = std::mem::take(&mut self.queue.handing_off);
+        } else if mode != Mode::Drain {
+            match self.word.admit(mode) {
+                Some(before) => begins_hold = !before.is_held(),
+                None => return false,
+            }
+        }
+        if !mode.reads() {
+            if !self.word.is_drained() {
+                waiter.mode.set(Mode::Drain);
+                self.queue.drainer = Some(waiter);
+                return false;
+            }
+            begins_hold = true;
+        }
+        if begins_hold {
+            self.queue.open_hold(mode.reads());
+        }
+        true
+    }
+
+    /// Withdraws the caller's claim, and leaves it holding the lock in `fallback`, if any.
+    pub(super) fn withdraw_claim(&mut self, fallback: Option<Mode>) {
+        let withdrawn = |state: State| Some(state.changed(Mode::Exclusive, fallback));
+        self.word.update(Relaxed, withdrawn);
+    }
+
+    /// Ends the caller's exclusive or upgradable hold, and keeps the lock in `to`, if any.
+    #[inline]
+    pub(super) fn release(&mut self, from: Mode, to: Option<Mode>, fairness: Fairness) {
+        self.queue.close_hold();
+        let fair = fairness == Fairness::Now || self.head_is_starving();
+        let mut heirs = 0;
+        // AcqRel: pairs as in `convert`. A waiter that is handed the lock follows through the
+        // bucket's lock.
+        self.word.update(AcqRel, |state| {
+            let mut state = state.changed(from, to).uncontended();
+            heirs = 0;
+            for waiter in self.still_waiting().take_while(|_| fair) {
+                if !state.admits(waiter.mode.get()) {
+                    break;
+                }
+                state = state.with(waiter.mode.get());
+                heirs += 1;
+            }
+            Some(state)
+        });
+        for waiter in self.still_waiting().take(heirs) {
+            waiter.handed_off.store(true, Relaxed);
+            self.queue.handing_off = true;
+            if waiter.is_parked() {
+                self.queue.wake(waiter);
+            }
+        }
+    }
+
+    fn still_waiting(&self) -> impl Iterator<Item = WaiterRef> + use<> {
+        let waiters = self.queue.waiters();
+        waiters.filter(|waiter| !waiter.handed_off.load(Relaxed))
+    }
+
+    /// Collects what the readers owe. The caller left the word before it came here, so somebody
+    /// else may have the lock by now.
+    pub(super) fn last_reader_left(&mut self) {
+        let state = self.word.state();
+        if state.readers() == 0 && self.queue.account.hold().is_some_and(|hold| hold.shared) {
+            self.queue.close_hold();
+        } else {
+            self.queue.collect_pending();
+        }
+        if !state.is_held() {
+            // If this fails there is a new holder, who will come here for nothing and clear the bit.
+            let _ = self.word.replace(state, State::FREE, Relaxed);
+        }
+    }
+
+    fn head_is_starving(&self) -> bool {
+        let head = self.queue.head();
+        head.is_some_and(|head| policy::is_starving(self.queue.head_age(), head.is_parked()))
+    }
+
+    /// Whether the parked waiters cannot be left to one that is awake.
+    fn needs_a_wake_up(&self) -> bool {
+        self.queue.all_are_parked() || self.head_is_starving()
+    }
+
+    fn parked_drainer(&self) -> Option<WaiterRef> {
+        self.queue.drainer.filter(|drainer| drainer.is_parked())
+    }
+
+    /// Restores the invariants at the top of the file, and sets the countdown.
+    fn restore_invariants(&mut self) {
+        // Once an unlock has freed the lock, only a queued waiter keeps its memory alive: the next
+        // holder may drop it.
+        if self.queue.is_empty() {
+            return;
+        }
+        let mut state = self.word.state();
+        while let Err(actual) = self.wake_and_mark(state) {
+            state = actual;
+        }
+        if self.queue.has_woken_any() {
+            // The system call to come is not to be mistaken for a run of short holds.
+            self.queue.account.skip_none();
+        }
+        let countdown = self.queue.account.countdown();
+        if self.word.countdown() != countdown {
+            self.word.set_countdown(countdown);
+        }
+    }
+
+    /// Wakes whoever `state` calls for, and sets `CONTENDED` if it is needed. Fails if the state
+    /// turns out to have changed.
+    fn wake_and_mark(&mut self, state: State) -> Result<(), State> {
+        self.wake_admitted(state);
+        if !state.is_held() {
+            return Ok(());
+        }
+        let drained = self.queue.drainer.is_some() && state.admits(Mode::Drain);
+        let changing_hands = self.queue.handing_off || drained;
+        let account = &self.queue.account;
+        let unseen_hold = account.hold().is_none() && account.has_waiters() && !changing_hands;
+        let needed = unseen_hold
+            || account.hold().is_some()
+            || self.needs_a_wake_up()
+            || self.parked_drainer().is_some();
+        if needed && !state.is_contended() {
+            self.word.replace(state, state.contended(), Relaxed)?;
+        }
+        if unseen_hold {
+            let (shared, whole) = (state.readers() != 0, false);
+            self.queue.account.open(Hold { shared, whole });
+        }
+        Ok(())
+    }
+
+    /// Wakes the first parked waiter that `state` admits, and with a reader all the other readers.
+    fn wake_admitted(&mut self, state: State) {
+        if let Some(drainer) = self.parked_drainer().filter(|_| state.admits(Mode::Drain)) {
+            self.queue.wake(drainer);
+        }
+        if state.is_held_exclusively() || !self.needs_a_wake_up() {
+            return;
+        }
+        let is_admitted =
+            |waiter: &WaiterRef| waiter.is_parked() && state.admits(waiter.mode.get());
+        let mut admitted = self.queue.waiters().filter(is_admitted);
+        let Some(first) = admitted.next() else { return };
+        self.queue.wake(first);
+        if first.mode.get() != Mode::Exclusive {
+            for reader in admitted.filter(|waiter| waiter.mode.get().is_shared()) {
+                self.queue.wake(reader);
+            }
+        }
+    }
+}
+
+#[cfg(all(test, not(spanlock_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unlock_with_no_queue_leaves_the_word_alone_once_it_is_free() {
+        let word = Word::new(0);
+        assert!(word.admit(Mode::Exclusive).is_some());
+        word.set_countdown(7);
+        let mut slow = SlowPath::enter_to_unlock(&word);
+        slow.release(Mode::Exclusive, None, Fairness::Eventual);
+        let stale = word.countdown();
+        // Another thread locks, unlocks and frees the lock, and its memory is used again.
+        word.set_countdown(0xabcd);
+        let _ = slow.exit();
+        assert_eq!((stale, word.countdown()), (0, 0xabcd));
+    }
+}
