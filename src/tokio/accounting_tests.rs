@@ -236,7 +236,7 @@ async fn the_live_view_names_the_task_even_if_it_yields_with_the_lock() {
     let id = Some(task.id().to_string());
     let (before, after) = task.await.unwrap();
     assert!(before.unpolled && !after.unpolled);
-    assert_eq!(after.who, Who::Task { id, thread: None });
+    assert_eq!(after.who, Who::Task(id));
 }
 
 #[test]

@@ -7,22 +7,23 @@ use std::thread::{self, Thread};
 
 use tokio::sync::AcquireError;
 
-use super::gate::{Gate, Held, Lock, Request};
+use super::raw::{Held, Lock, RawLock};
+use super::request::Request;
 
 /// Blocks until `request` is granted. Panics on a thread that drives tasks, even if the lock is
 /// free, so that the mistake shows before it deadlocks.
 #[track_caller]
 pub(super) fn acquire<L: Lock>(lock: L, request: Request) -> Result<Held<L>, AcquireError> {
     // Only tokio knows whether this thread may block. Asking it for no permits never waits.
-    drop(lock.gate().semaphore().blocking_acquire_many(0)?);
-    if lock.gate().try_take(request).is_err() {
-        wait(lock.gate(), request)?;
+    drop(lock.raw().semaphore().blocking_acquire_many(0)?);
+    if lock.raw().try_take(request).is_err() {
+        wait(lock.raw(), request)?;
     }
     Ok(Held::adopt(lock, request))
 }
 
 #[cold]
-fn wait(gate: &Gate, request: Request) -> Result<(), AcquireError> {
+fn wait(raw: &RawLock, request: Request) -> Result<(), AcquireError> {
     struct Unpark(Thread);
 
     impl Wake for Unpark {
@@ -32,7 +33,7 @@ fn wait(gate: &Gate, request: Request) -> Result<(), AcquireError> {
     }
 
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    let mut taking = pin!(gate.take(request));
+    let mut taking = pin!(raw.take(request));
     loop {
         match taking.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(outcome) => return outcome,

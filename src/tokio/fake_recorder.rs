@@ -5,11 +5,10 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Nanos(pub u64);
+pub(super) use spanlock_base::clock::Nanos;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct StackId(&'static str);
+pub struct StackId(&'static str);
 
 impl StackId {
     pub(super) const HANDOFF: Self = Self("[handoff]");
@@ -26,8 +25,7 @@ std::thread_local! {
     static MUTEX: RefCell<Totals> = const { RefCell::new(Totals::new()) };
 }
 
-super::primitives::thread_local! {
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no const form")]
+spanlock_base::local! {
     static SITE: Cell<&'static str> = Cell::new("elsewhere");
 }
 

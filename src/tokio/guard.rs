@@ -3,7 +3,8 @@
 use tokio::sync::{AcquireError, TryLockError};
 
 use super::blocking;
-use super::gate::{Held, Lock, Request};
+use super::raw::{Held, Lock};
+use super::request::Request;
 
 /// Waits for a lock, and hands the hold to `guard`.
 #[inline]

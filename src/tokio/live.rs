@@ -4,53 +4,62 @@ use std::time::Duration;
 
 use spanlock_sync::live::{Access, LockState, Party, Who};
 
-use super::gate::{Claim, Kind};
-use super::watch::{self, Sighting};
+use super::recorder;
+use super::request::{LockType, Mode};
+use super::tracker::{Caller, Shared};
 
 /// Every async lock that is being waited for now.
 ///
 /// A future that was granted the lock and has not been polled since is among the holders, with
 /// `unpolled` set and `waited` counting from the grant.
 pub(crate) fn waited_locks() -> Vec<LockState> {
-    let state = |lock: watch::Waited| LockState {
-        address: lock.address,
-        name: lock.name,
-        kind: match lock.kind {
-            Kind::Mutex => "tokio::Mutex",
-            Kind::RwLock => "tokio::RwLock",
-            Kind::Semaphore => "tokio::Semaphore",
-        },
-        holders: lock.holders.into_iter().map(party).collect(),
-        waiters: lock.waiters.into_iter().map(party).collect(),
-    };
-    watch::waited().into_iter().map(state).collect()
+    let open = Shared::all_open();
+    open.iter().filter_map(|lock| describe(lock)).collect()
 }
 
-fn party(
-    Sighting {
-        caller,
-        waited,
-        stack,
-        unpolled,
-    }: Sighting,
-) -> Party {
+fn describe(shared: &Shared) -> Option<LockState> {
+    let contended = shared.contended.get()?;
+    let account = contended.account();
+    let now = recorder::now();
+    let address = account.waiters().next()?.address;
+    let parties = account.waiters().map(|waiter| {
+        let since = waiter
+            .admitted
+            .map_or(waiter.started, |admitted| admitted.at);
+        Party {
+            waited: Some(Duration::from(now.since(since))),
+            // The tests' recorder has stacks of another type.
+            #[cfg(not(test))]
+            stack: waiter.stack,
+            ..party((waiter.caller, waiter.admitted.is_some()))
+        }
+    });
+    let (mut holders, waiters): (Vec<_>, _) = parties.partition(|party| party.unpolled);
+    let kind = match account.lock_type {
+        LockType::Mutex => "tokio::Mutex",
+        LockType::RwLock => "tokio::RwLock",
+        LockType::Semaphore => "tokio::Semaphore",
+    };
+    drop(account);
+    holders.extend(shared.holders.read().map(party));
+    Some(LockState {
+        address,
+        name: contended.name,
+        kind,
+        holders,
+        waiters,
+    })
+}
+
+fn party((caller, unpolled): (Caller, bool)) -> Party {
+    let id = caller.task.map(|task| task.to_string());
+    let access = match caller.mode {
+        Mode::Exclusive => Access::Exclusive,
+        Mode::Shared => Access::Shared,
+        Mode::Permits(permits) => Access::Permits(permits.try_into().unwrap_or(u32::MAX)),
+    };
     Party {
-        who: Who::Task {
-            id: caller.task.map(|task| task.to_string()),
-            thread: None,
-        },
-        access: match caller.claim {
-            Claim::Exclusive => Access::Exclusive,
-            Claim::Shared => Access::Shared,
-            Claim::Permits(permits) => Access::Permits(permits.try_into().unwrap_or(u32::MAX)),
-        },
-        location: Some(caller.location),
-        waited: waited.map(|waited| Duration::from_nanos(waited.0)),
-        #[cfg(not(test))]
-        stack,
-        #[cfg(test)]
-        stack: stack.and(None),
         unpolled,
-        timed: false,
+        ..Party::new(Who::Task(id), access, Some(caller.location))
     }
 }

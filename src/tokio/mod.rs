@@ -15,38 +15,37 @@
 //! Queueing and waking are tokio's, so the locks are first come, first served, and dropping a
 //! future that waits for one costs it only its place in the queue.
 
-// Words used in this module:
+// All three locks are a `RawLock`: one of tokio's semaphores, and a tracker for it.
 //
-// - A *gate* is one of tokio's semaphores and a *watch* over it. All three locks are a gate: a
-//   mutex has one permit, a reader takes one of many, and a writer takes all.
 // - A *hold* is the permits that one guard owns. It is listed in a *slot* for the live view.
 // - A *waiter* is a future in the semaphore's queue. A release *admits* it, after which it is
 //   *waking* until it is next polled.
-// - The *ledger* knows how much waiting nobody has been charged for yet.
+// - The *account* knows how much waiting nobody has been charged for yet.
 //
-// One contended unlock: the guard's `Held` (gate.rs) vacates its slot (watch/holders.rs) and
-// returns its permits. tokio wakes the first waiter through the relay that the waiter gave it
-// (watch/wait.rs). The relay runs on the releasing thread, so it settles the ledger
-// (watch/ledger.rs) at the moment of the grant, and leaves the sum for the release to record with
-// its own stack (watch/mod.rs).
+// One contended unlock: the guard's `Held` (raw.rs) vacates its slot (tracker/holders.rs) and
+// returns its permits. tokio wakes the first waiter through the waker that we gave it
+// (tracker/wait.rs). That runs on the releasing thread, so it settles the account
+// (tracker/account.rs) at the moment of admission, and leaves the sum for the release to record
+// with its own stack (tracker/mod.rs).
 
 #[cfg(all(test, feature = "profile"))]
 mod accounting_tests;
 mod blocking;
-mod gate;
 mod guard;
 #[cfg(feature = "profile")]
 mod live;
 mod mutex;
 mod mutex_guards;
+mod raw;
 #[cfg(feature = "profile")]
 #[cfg_attr(test, path = "fake_recorder.rs")]
 mod recorder;
+mod request;
 mod rwlock;
 mod rwlock_guards;
 mod semaphore;
-#[cfg_attr(not(feature = "profile"), path = "unwatched.rs")]
-mod watch;
+#[cfg_attr(not(feature = "profile"), path = "untracked.rs")]
+mod tracker;
 
 #[cfg(feature = "profile")]
 pub(crate) use live::waited_locks;
@@ -60,9 +59,5 @@ pub use rwlock_guards::{
 pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 pub use tokio::sync::{AcquireError, TryAcquireError, TryLockError};
 
-/// What the loom models replace.
 #[cfg(feature = "profile")]
-mod primitives {
-    pub(super) use std::sync::{Mutex, MutexGuard, OnceLock, atomic};
-    pub(super) use std::thread_local;
-}
+spanlock_base::shim!();

@@ -4,31 +4,32 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::sync::Arc;
 
-use super::gate::{Claim, Gate, Kind, Lock, Request};
+use super::raw::{Lock, RawLock};
+use super::request::{LockType, Mode, Request};
 use super::{MutexGuard, OwnedMutexGuard, TryLockError, guard};
 
 /// [`tokio::sync::Mutex`], with its contention in the profiles and the live view.
 ///
 /// Its guard may be held across an `.await`. It is fair, and a panic does not poison it.
 pub struct Mutex<T: ?Sized> {
-    gate: Gate,
+    raw: RawLock,
     pub(super) value: UnsafeCell<T>,
 }
 
-// SAFETY: the gate lets one thread at a time reach the value, which is as good as sending it.
+// SAFETY: the raw lock lets one thread at a time reach the value, which is as good as sending it.
 unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 
 impl<T: ?Sized> Lock for Mutex<T> {
     #[inline]
-    fn gate(&self) -> &Gate {
-        &self.gate
+    fn raw(&self) -> &RawLock {
+        &self.raw
     }
 }
 
 #[inline]
 #[track_caller]
 fn request() -> Request {
-    Request::new(Claim::Exclusive, 1)
+    Request::new(Mode::Exclusive, 1)
 }
 
 impl<T> Mutex<T> {
@@ -36,7 +37,7 @@ impl<T> Mutex<T> {
     #[track_caller]
     pub fn new(value: T) -> Self {
         Self {
-            gate: Gate::new(Kind::Mutex, 1),
+            raw: RawLock::new(LockType::Mutex, 1),
             value: UnsafeCell::new(value),
         }
     }
@@ -44,7 +45,7 @@ impl<T> Mutex<T> {
     /// An unlocked mutex, for a `static`.
     pub const fn const_new(value: T) -> Self {
         Self {
-            gate: Gate::const_new(Kind::Mutex, None, 1),
+            raw: RawLock::const_new(LockType::Mutex, None, 1),
             value: UnsafeCell::new(value),
         }
     }
@@ -52,7 +53,7 @@ impl<T> Mutex<T> {
     /// An unlocked mutex whose samples carry `name` as their `lock` label.
     pub const fn named(name: &'static str, value: T) -> Self {
         Self {
-            gate: Gate::const_new(Kind::Mutex, Some(name), 1),
+            raw: RawLock::const_new(LockType::Mutex, Some(name), 1),
             value: UnsafeCell::new(value),
         }
     }

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Mutex;
-use super::gate::{Gate, Held};
 use super::guard::{deref_to_data, narrowing};
+use super::raw::{Held, RawLock};
 
 /// Holds a [`Mutex`] until it is dropped.
 #[clippy::has_significant_drop]
@@ -26,7 +26,7 @@ pub struct OwnedMutexGuard<T: ?Sized> {
 #[clippy::has_significant_drop]
 #[must_use = "the mutex unlocks as soon as its guard is dropped"]
 pub struct MappedMutexGuard<'a, T: ?Sized> {
-    held: Held<&'a Gate>,
+    held: Held<&'a RawLock>,
     data: *mut T,
     borrow: PhantomData<&'a mut T>,
 }

@@ -4,7 +4,8 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::sync::Arc;
 
-use super::gate::{Claim, Gate, Kind, Lock, Request};
+use super::raw::{Lock, RawLock};
+use super::request::{LockType, Mode, Request};
 use super::{
     OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard, TryLockError,
     guard,
@@ -17,18 +18,18 @@ const MAX_READERS: u32 = u32::MAX >> 3;
 ///
 /// It is fair: readers that arrive after a waiting writer wait behind it.
 pub struct RwLock<T: ?Sized> {
-    gate: Gate,
+    raw: RawLock,
     max_readers: u32,
     pub(super) value: UnsafeCell<T>,
 }
 
-// SAFETY: the gate admits one writer, which is as good as sending the value, or readers that share.
+// SAFETY: the raw lock admits one writer, which is as good as sending the value, or readers that share.
 unsafe impl<T: ?Sized + Send + Sync> Sync for RwLock<T> {}
 
 impl<T: ?Sized> Lock for RwLock<T> {
     #[inline]
-    fn gate(&self) -> &Gate {
-        &self.gate
+    fn raw(&self) -> &RawLock {
+        &self.raw
     }
 }
 
@@ -60,9 +61,9 @@ impl<T> RwLock<T> {
     /// If `max_readers` is 0 or above `u32::MAX >> 3`.
     #[track_caller]
     pub fn with_max_readers(value: T, max_readers: u32) -> Self {
-        let gate = Gate::new(Kind::RwLock, permits_for(max_readers));
+        let raw = RawLock::new(LockType::RwLock, permits_for(max_readers));
         Self {
-            gate,
+            raw,
             max_readers,
             value: UnsafeCell::new(value),
         }
@@ -86,9 +87,9 @@ impl<T> RwLock<T> {
 
     #[track_caller]
     const fn build(name: Option<&'static str>, value: T, max_readers: u32) -> Self {
-        let gate = Gate::const_new(Kind::RwLock, name, permits_for(max_readers));
+        let raw = RawLock::const_new(LockType::RwLock, name, permits_for(max_readers));
         Self {
-            gate,
+            raw,
             max_readers,
             value: UnsafeCell::new(value),
         }
@@ -104,13 +105,13 @@ impl<T: ?Sized> RwLock<T> {
     #[inline]
     #[track_caller]
     fn read_request(&self) -> Request {
-        Request::new(Claim::Shared, 1)
+        Request::new(Mode::Shared, 1)
     }
 
     #[inline]
     #[track_caller]
     fn write_request(&self) -> Request {
-        Request::new(Claim::Exclusive, self.max_readers)
+        Request::new(Mode::Exclusive, self.max_readers)
     }
 
     /// Waits for shared access. Dropping the future gives up its place in the queue.

@@ -4,14 +4,14 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::RwLock;
-use super::gate::{Gate, Held};
 use super::guard::{deref_to_data, narrowing};
+use super::raw::{Held, RawLock};
 
 /// Holds a [`RwLock`] for reading until it is dropped.
 #[clippy::has_significant_drop]
 #[must_use = "the lock is released as soon as its guard is dropped"]
 pub struct RwLockReadGuard<'a, T: ?Sized> {
-    held: Held<&'a Gate>,
+    held: Held<&'a RawLock>,
     data: *const T,
     borrow: PhantomData<&'a T>,
 }
@@ -20,7 +20,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 #[clippy::has_significant_drop]
 #[must_use = "the lock is released as soon as its guard is dropped"]
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
-    held: Held<&'a Gate>,
+    held: Held<&'a RawLock>,
     data: *mut T,
     borrow: PhantomData<&'a mut T>,
 }
@@ -28,7 +28,7 @@ pub struct RwLockWriteGuard<'a, T: ?Sized> {
 /// A [`RwLockWriteGuard`] narrowed to a part of the value. It cannot be downgraded.
 #[clippy::has_significant_drop]
 pub struct RwLockMappedWriteGuard<'a, T: ?Sized> {
-    held: Held<&'a Gate>,
+    held: Held<&'a RawLock>,
     data: *mut T,
     borrow: PhantomData<&'a mut T>,
 }

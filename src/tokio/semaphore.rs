@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::gate::{Claim, Gate, Held, Kind, Lock, Request};
+use super::raw::{Held, Lock, RawLock};
+use super::request::{LockType, Mode, Request};
 use super::{AcquireError, TryAcquireError, blocking};
 
 /// [`tokio::sync::Semaphore`], with its contention in the profiles and the live view.
@@ -11,20 +12,20 @@ use super::{AcquireError, TryAcquireError, blocking};
 /// A wait is blamed on the permit whose drop ends it. One that [`add_permits`](Self::add_permits)
 /// or [`close`](Self::close) ends has no holder to blame, and is in the block profile alone.
 pub struct Semaphore {
-    gate: Gate,
+    raw: RawLock,
 }
 
 impl Lock for Semaphore {
     #[inline]
-    fn gate(&self) -> &Gate {
-        &self.gate
+    fn raw(&self) -> &RawLock {
+        &self.raw
     }
 }
 
 #[inline]
 #[track_caller]
 fn request(permits: u32) -> Request {
-    Request::new(Claim::Permits(permits as usize), permits)
+    Request::new(Mode::Permits(permits as usize), permits)
 }
 
 impl Semaphore {
@@ -35,47 +36,47 @@ impl Semaphore {
     #[track_caller]
     pub fn new(permits: usize) -> Self {
         Self {
-            gate: Gate::new(Kind::Semaphore, permits),
+            raw: RawLock::new(LockType::Semaphore, permits),
         }
     }
 
     /// As [`new`](Self::new), for a `static`.
     pub const fn const_new(permits: usize) -> Self {
         Self {
-            gate: Gate::const_new(Kind::Semaphore, None, permits),
+            raw: RawLock::const_new(LockType::Semaphore, None, permits),
         }
     }
 
     /// A semaphore whose samples carry `name` as their `lock` label.
     pub const fn named(name: &'static str, permits: usize) -> Self {
         Self {
-            gate: Gate::const_new(Kind::Semaphore, Some(name), permits),
+            raw: RawLock::const_new(LockType::Semaphore, Some(name), permits),
         }
     }
 
     /// How many permits are free.
     pub fn available_permits(&self) -> usize {
-        self.gate.semaphore().available_permits()
+        self.raw.semaphore().available_permits()
     }
 
     /// Makes `n` new permits.
     pub fn add_permits(&self, n: usize) {
-        self.gate.add_permits(n);
+        self.raw.add_permits(n);
     }
 
     /// Removes up to `n` free permits, and returns how many it removed.
     pub fn forget_permits(&self, n: usize) -> usize {
-        self.gate.semaphore().forget_permits(n)
+        self.raw.semaphore().forget_permits(n)
     }
 
     /// Fails every waiting and later acquisition. Permits that are held stay valid.
     pub fn close(&self) {
-        self.gate.close();
+        self.raw.close();
     }
 
     /// Whether [`close`](Self::close) has been called.
     pub fn is_closed(&self) -> bool {
-        self.gate.semaphore().is_closed()
+        self.raw.semaphore().is_closed()
     }
 
     /// Waits for a permit, or fails once the semaphore is closed. Dropping the future gives up its

@@ -190,15 +190,8 @@ fn who(who: &Who) -> String {
             name: Some(name),
         } => format!("thread {name:?} ({id})"),
         Who::Thread { id, name: None } => format!("thread {id}"),
-        Who::Task { id, thread } => {
-            let task = id
-                .as_ref()
-                .map_or("a future".into(), |id| format!("task {id}"));
-            match thread {
-                Some(thread) => format!("{task} on thread {thread:?}"),
-                None => task,
-            }
-        }
+        Who::Task(Some(id)) => format!("task {id}"),
+        Who::Task(None) => "a future".into(),
     }
 }
 

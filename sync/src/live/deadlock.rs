@@ -217,7 +217,7 @@ mod tests {
             assert_eq!(&blocker.who, waiter(next));
             match waiter(link) {
                 Who::Thread { id, .. } => *id,
-                Who::Task { .. } => unreachable!(),
+                Who::Task(_) => unreachable!(),
             }
         };
         WaitGraph::new(locks)

@@ -63,13 +63,8 @@ pub enum Who {
         /// Its name, if it has one.
         name: Option<String>,
     },
-    /// An asynchronous task.
-    Task {
-        /// The runtime's name for it.
-        id: Option<String>,
-        /// The thread on which it last ran.
-        thread: Option<String>,
-    },
+    /// An asynchronous task, by the runtime's name for it if it has one.
+    Task(Option<String>),
 }
 
 /// The kind of access that a [`Party`] holds or asks for.

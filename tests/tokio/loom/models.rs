@@ -4,44 +4,16 @@
 #![cfg(test)]
 #![allow(dead_code, unused_imports, reason = "the public types are left out")]
 
-#[path = "../../../src/tokio/gate.rs"]
-mod gate;
+#[path = "../../../src/tokio/raw.rs"]
+mod raw;
 #[path = "../../../src/tokio/fake_recorder.rs"]
 mod recorder;
-#[path = "../../../src/tokio/watch/mod.rs"]
-mod watch;
+#[path = "../../../src/tokio/request.rs"]
+mod request;
+#[path = "../../../src/tokio/tracker/mod.rs"]
+mod tracker;
 
-mod primitives {
-    use std::sync::atomic::Ordering::SeqCst;
-
-    pub(crate) use loom::sync::{Mutex, MutexGuard, atomic};
-    pub(crate) use loom::thread_local;
-
-    /// std's, with fences that show loom the ordering that it gives.
-    pub(crate) struct OnceLock<T>(std::sync::OnceLock<T>);
-
-    impl<T> OnceLock<T> {
-        pub const fn new() -> Self {
-            Self(std::sync::OnceLock::new())
-        }
-
-        pub fn get(&self) -> Option<&T> {
-            self.0.get().inspect(|_| atomic::fence(SeqCst))
-        }
-
-        pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
-            let value = self.0.get_or_init(make);
-            atomic::fence(SeqCst);
-            value
-        }
-    }
-
-    impl<T> Default for OnceLock<T> {
-        fn default() -> Self {
-            Self::new()
-        }
-    }
-}
+spanlock_base::shim!();
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -51,16 +23,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 
-use gate::{Claim, Gate, Held, Kind, Request};
 use loom::thread;
+use raw::{Held, RawLock};
 use recorder::{at, pass, take_block, take_mutex};
-use watch::{Caller, Holders};
+use request::{LockType, Mode, Request};
+use tracker::holders::{Caller, Holders};
 
 /// A holder whose fields all differ from those of any other `number`.
 #[track_caller]
-fn caller(number: u64, claim: Claim) -> Caller {
+fn caller(number: u64, mode: Mode) -> Caller {
     Caller {
-        claim,
+        mode,
         location: Location::caller(),
         task: NonZeroU64::new(number),
     }
@@ -68,10 +41,10 @@ fn caller(number: u64, claim: Claim) -> Caller {
 
 #[test]
 fn the_live_view_never_mixes_two_holders() {
-    for second_claim in [Claim::Exclusive, Claim::Permits(2)] {
+    for second_mode in [Mode::Exclusive, Mode::Permits(2)] {
         loom::model(move || {
-            let first = caller(1, Claim::Shared);
-            let second = caller(2, second_claim);
+            let first = caller(1, Mode::Shared);
+            let second = caller(2, second_mode);
             let holders = Arc::new(Holders::default());
             let view = Arc::clone(&holders);
             let reader = thread::spawn(move || {
@@ -90,10 +63,10 @@ fn the_live_view_never_mixes_two_holders() {
 fn sharing_holders_never_share_a_slot() {
     bounded(|| {
         let holders = Arc::new(Holders::default());
-        let leaving = holders.list(caller(9, Claim::Shared));
+        let leaving = holders.list(caller(9, Mode::Shared));
         let arriving = [1, 2].map(|number| {
             let holders = Arc::clone(&holders);
-            thread::spawn(move || holders.list(caller(number, Claim::Shared)))
+            thread::spawn(move || holders.list(caller(number, Mode::Shared)))
         });
         holders.unlist(leaving);
         let [one, two] = arriving.map(|thread| thread.join().unwrap());
@@ -122,13 +95,13 @@ impl Wake for Woken {
 }
 
 struct Task {
-    future: Pin<Box<dyn Future<Output = Held<Arc<Gate>>> + Send>>,
+    future: Pin<Box<dyn Future<Output = Held<Arc<RawLock>>> + Send>>,
     woken: Arc<Woken>,
 }
 
 impl Task {
-    fn new(gate: &Arc<Gate>, request: Request) -> Self {
-        let future = Box::pin(Held::acquire(Arc::clone(gate), request, Result::unwrap));
+    fn new(raw: &Arc<RawLock>, request: Request) -> Self {
+        let future = Box::pin(Held::acquire(Arc::clone(raw), request, Result::unwrap));
         Self {
             future,
             woken: Arc::new(Woken(AtomicBool::new(false))),
@@ -145,13 +118,13 @@ impl Task {
     }
 }
 
-fn hold(gate: &Arc<Gate>, request: Request) -> Held<Arc<Gate>> {
-    Held::try_acquire(Arc::clone(gate), request).unwrap()
+fn hold(raw: &Arc<RawLock>, request: Request) -> Held<Arc<RawLock>> {
+    Held::try_acquire(Arc::clone(raw), request).unwrap()
 }
 
 /// Drops the lock, checks that both profiles hold the same time, and returns the mutex profile.
-fn close_accounts(gate: Arc<Gate>) -> BTreeMap<&'static str, u64> {
-    drop(Arc::into_inner(gate).unwrap());
+fn close_accounts(raw: Arc<RawLock>) -> BTreeMap<&'static str, u64> {
+    drop(Arc::into_inner(raw).unwrap());
     let blamed = BTreeMap::from_iter(take_mutex());
     assert_eq!(
         blamed.values().sum::<u64>(),
@@ -163,34 +136,34 @@ fn close_accounts(gate: Arc<Gate>) -> BTreeMap<&'static str, u64> {
 #[test]
 fn a_waiter_that_arrives_during_a_release_is_woken_and_counted_once() {
     bounded(|| {
-        let (gate, request) = (
-            Arc::new(Gate::new(Kind::Mutex, 1)),
-            Request::new(Claim::Exclusive, 1),
+        let (raw, request) = (
+            Arc::new(RawLock::new(LockType::Mutex, 1)),
+            Request::new(Mode::Exclusive, 1),
         );
-        let holder = hold(&gate, request);
+        let holder = hold(&raw, request);
         let holder = thread::spawn(move || {
             pass(100);
             drop(holder);
             pass(10);
         });
-        let mut task = Task::new(&gate, request);
+        let mut task = Task::new(&raw, request);
         let acquired = task.poll();
         holder.join().unwrap();
         assert!(acquired || task.woken.0.load(SeqCst) && task.poll());
         drop(task);
-        close_accounts(gate);
+        close_accounts(raw);
     });
 }
 
 #[test]
 fn a_cancellation_during_a_release_loses_neither_the_lock_nor_time() {
     bounded(|| {
-        let (gate, request) = (
-            Arc::new(Gate::new(Kind::Mutex, 1)),
-            Request::new(Claim::Exclusive, 1),
+        let (raw, request) = (
+            Arc::new(RawLock::new(LockType::Mutex, 1)),
+            Request::new(Mode::Exclusive, 1),
         );
-        let holder = hold(&gate, request);
-        let [mut cancelled, mut next] = [(); 2].map(|()| Task::new(&gate, request));
+        let holder = hold(&raw, request);
+        let [mut cancelled, mut next] = [(); 2].map(|()| Task::new(&raw, request));
         assert!(!cancelled.poll() && !next.poll());
         pass(100);
         let holder = thread::spawn(move || at("holder", || drop(holder)));
@@ -199,7 +172,7 @@ fn a_cancellation_during_a_release_loses_neither_the_lock_nor_time() {
         holder.join().unwrap();
         assert!(next.woken.0.load(SeqCst) && next.poll());
         drop(next);
-        let blamed = close_accounts(gate);
+        let blamed = close_accounts(raw);
         assert!(blamed.get("holder") >= Some(&200), "{blamed:?}");
     });
 }
@@ -207,9 +180,9 @@ fn a_cancellation_during_a_release_loses_neither_the_lock_nor_time() {
 #[test]
 fn of_two_readers_that_leave_together_one_pays_for_the_writer() {
     bounded(|| {
-        let gate = Arc::new(Gate::new(Kind::RwLock, 2));
-        let [one, two] = [(); 2].map(|()| hold(&gate, Request::new(Claim::Shared, 1)));
-        let mut writer = Task::new(&gate, Request::new(Claim::Exclusive, 2));
+        let raw = Arc::new(RawLock::new(LockType::RwLock, 2));
+        let [one, two] = [(); 2].map(|()| hold(&raw, Request::new(Mode::Shared, 1)));
+        let mut writer = Task::new(&raw, Request::new(Mode::Exclusive, 2));
         assert!(!writer.poll());
         pass(100);
         let readers = [one, two].map(|held| thread::spawn(move || at("reader", || drop(held))));
@@ -220,6 +193,6 @@ fn of_two_readers_that_leave_together_one_pays_for_the_writer() {
             .for_each(|reader| reader.join().unwrap());
         assert!(acquired || writer.poll());
         drop(writer);
-        assert_eq!(Vec::from_iter(close_accounts(gate)), [("reader", 100)]);
+        assert_eq!(Vec::from_iter(close_accounts(raw)), [("reader", 100)]);
     });
 }

@@ -1,27 +1,27 @@
 //! One waiter's time in tokio's queue.
 //!
 //! tokio does not say whom a release admitted, but it wakes them before the release returns. So a
-//! waiter queues with a [`Relay`] for its waker, and whatever may admit waiters runs inside
-//! [`admitting`], which tells the relays why they are woken and collects their bills.
+//! waiter queues with an [`AdmissionWaker`] for its waker, and whatever may admit waiters runs inside
+//! [`admitting`], which tells those wakers why they are woken and collects their charges.
 
 use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::ledger::{Bill, Cause, Exit, Payer, Ticket};
-use super::recorder::{self, Nanos, OpenWait};
-use super::{Book, Party, Shared, primitives, record};
+use super::super::recorder::{self, Nanos, OpenWait, StackId};
+use super::account::{Blame, Cause, Charges, Exit, Ticket};
+use super::holders::Caller;
+use super::shared::{Contended, Shared};
 
-primitives::thread_local! {
+spanlock_base::local! {
     /// Set while this thread is inside [`admitting`] and runs none of the application's code.
-    #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no const form")]
-    static ADMITTING: Cell<Option<(Cause, Bill)>> = Cell::new(None);
+    static ADMITTING: Cell<Option<(Cause, Charges)>> = Cell::new(None);
 }
 
-/// Runs `admit`, a call into tokio, and returns the bill for the waiters that it let in.
-pub(super) fn admitting(cause: Cause, admit: impl FnOnce()) -> Bill {
-    struct Restore(Option<(Cause, Bill)>);
+/// Runs `admit`, a call into tokio, and returns the charges for the waiters that it let in.
+pub(super) fn admitting(cause: Cause, admit: impl FnOnce()) -> Charges {
+    struct Restore(Option<(Cause, Charges)>);
 
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -29,44 +29,65 @@ pub(super) fn admitting(cause: Cause, admit: impl FnOnce()) -> Bill {
         }
     }
 
-    let _outer = Restore(ADMITTING.with(|current| current.replace(Some((cause, Bill::default())))));
+    let _outer =
+        Restore(ADMITTING.with(|current| current.replace(Some((cause, Charges::default())))));
     admit();
     ADMITTING
         .with(Cell::take)
-        .map(|(_, bill)| bill)
+        .map(|(_, charges)| charges)
         .unwrap_or_default()
 }
 
+/// Adds `charges` to the mutex profile, with the caller's stack as the release's.
+pub(super) fn record(charges: Charges, name: Option<&'static str>) {
+    if charges.release.0 > 0
+        && let Some(weight) = recorder::sample(charges.release)
+    {
+        recorder::record_mutex(recorder::capture(), name, weight);
+    }
+    if charges.handoff.0 > 0
+        && let Some(weight) = recorder::sample(charges.handoff)
+    {
+        recorder::record_mutex(StackId::HANDOFF, name, weight);
+    }
+}
+
 /// Marks a waiter as admitted, then wakes its task.
-struct Relay {
+struct AdmissionWaker {
     shared: Arc<Shared>,
     ticket: Ticket,
     task: Waker,
 }
 
-impl Wake for Relay {
+impl Wake for AdmissionWaker {
     fn wake(self: Arc<Self>) {
         // Taken, because the task's waker may run anything, other releases too.
         let admitting = ADMITTING.with(Cell::take);
         // Without one, this is a release that began before the waiter arrived.
-        let cause = admitting.map_or(Cause::Other(Payer::Handoff), |(cause, _)| cause);
-        let bill = self.shared.update(|ledger| {
-            ledger.advance(recorder::now());
-            ledger.admit(self.ticket, cause)
+        let cause = admitting.map_or(Cause::Other(Blame::Handoff), |(cause, _)| cause);
+        let charges = self.shared.update(|account| {
+            account.advance(recorder::now());
+            account.admit(self.ticket, cause)
         });
-        let mut bill = bill.unwrap_or_default();
+        let mut charges = charges.unwrap_or_default();
         self.task.wake_by_ref();
         if let Some((_, earlier)) = admitting {
-            bill.add(earlier);
+            charges.add(earlier);
             // The hold ended with the first wake-up. The time until the others is not its doing.
             let cause = if cause == Cause::Release {
-                Cause::Other(Payer::Handoff)
+                Cause::Other(Blame::Handoff)
             } else {
                 cause
             };
-            ADMITTING.with(|current| current.set(Some((cause, bill))));
+            ADMITTING.with(|current| current.set(Some((cause, charges))));
         } else {
-            record(bill, self.shared.book.get().and_then(|book| book.name));
+            record(
+                charges,
+                self.shared
+                    .contended
+                    .get()
+                    .and_then(|contended| contended.name),
+            );
         }
     }
 }
@@ -82,24 +103,28 @@ enum Block {
 
 pub(super) struct Wait<'a, F> {
     shared: &'a Arc<Shared>,
-    book: &'a Book,
+    contended: &'a Contended,
     ticket: Ticket,
     /// tokio's future, until the wait is over.
     queued: Pin<&'a mut Option<F>>,
-    relay: Option<Arc<Relay>>,
+    waker: Option<Arc<AdmissionWaker>>,
     block: Block,
 }
 
 impl<'a, F> Wait<'a, F> {
     pub fn begin(
         shared: &'a Arc<Shared>,
-        book: &'a Book,
-        party: Party,
+        contended: &'a Contended,
+        caller: Caller,
+        address: usize,
         queued: Pin<&'a mut Option<F>>,
     ) -> Self {
         let counted = recorder::lock_profile();
-        let (started, ticket) = shared.update_book(book, |ledger| {
-            (ledger.advance(recorder::now()), ledger.join(party, counted))
+        let (started, ticket) = shared.update_in(contended, |account| {
+            (
+                account.advance(recorder::now()),
+                account.join(caller, address, counted),
+            )
         });
         let block = if counted {
             Block::Begun(started)
@@ -108,40 +133,40 @@ impl<'a, F> Wait<'a, F> {
         };
         Self {
             shared,
-            book,
+            contended,
             ticket,
             queued,
-            relay: None,
+            waker: None,
             block,
         }
     }
 
     fn waker(&mut self, task: &Waker) -> Waker {
-        let relay = self.relay.take().filter(|relay| relay.task.will_wake(task));
-        let relay = relay.unwrap_or_else(|| {
+        let waker = self.waker.take().filter(|waker| waker.task.will_wake(task));
+        let waker = waker.unwrap_or_else(|| {
             let shared = Arc::clone(self.shared);
-            Arc::new(Relay {
+            Arc::new(AdmissionWaker {
                 shared,
                 ticket: self.ticket,
                 task: task.clone(),
             })
         });
-        Waker::from(Arc::clone(self.relay.insert(relay)))
+        Waker::from(Arc::clone(self.waker.insert(waker)))
     }
 
     fn end(&mut self, exit: Exit) {
-        let (now, (mut bill, payer)) = self.shared.update_book(self.book, |ledger| {
-            let now = ledger.advance(recorder::now());
-            (now, ledger.leave(self.ticket, exit, &self.shared.holders))
+        let (now, (mut charges, blame)) = self.shared.update_in(self.contended, |account| {
+            let now = account.advance(recorder::now());
+            (now, account.leave(self.ticket, exit, &self.shared.holders))
         });
         // A cancelled future passes on the permits that it had been given so far.
-        bill.add(admitting(Cause::Other(payer), || self.queued.set(None)));
-        record(bill, self.book.name);
+        charges.add(admitting(Cause::Other(blame), || self.queued.set(None)));
+        record(charges, self.contended.name);
         match std::mem::replace(&mut self.block, Block::Uncounted) {
             Block::Uncounted => {}
             Block::Begun(started) => {
                 if let Some(weight) = recorder::sample(Nanos(now.0 - started.0)) {
-                    recorder::record_block(recorder::capture(), self.book.name, weight);
+                    recorder::record_block(recorder::capture(), self.contended.name, weight);
                 }
             }
             Block::Open(wait) => wait.end(now),
@@ -162,16 +187,14 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Wait<'_, F> {
             .expect("polled after completion");
         let poll = queued.poll(&mut Context::from_waker(&waker));
         match (&poll, &this.block) {
-            (Poll::Ready(Ok(_)), Block::Begun(_)) => this.end(Exit::Unhindered),
+            (Poll::Ready(Ok(_)), Block::Begun(_)) => this.end(Exit::NeverQueued),
             (Poll::Ready(Ok(_)), _) => this.end(Exit::Acquired),
             (Poll::Ready(Err(_)), _) => this.end(Exit::Closed),
             (Poll::Pending, &Block::Begun(started)) => {
                 // A task has no stack while it sleeps, so this is the only chance to take one.
                 let stack = recorder::capture();
-                this.block = Block::Open(OpenWait::begin(stack, this.book.name, started));
-                if let Some(party) = this.book.ledger().party(this.ticket) {
-                    party.stack = Some(stack);
-                }
+                this.block = Block::Open(OpenWait::begin(stack, this.contended.name, started));
+                this.contended.account().set_stack(this.ticket, stack);
             }
             (Poll::Pending, _) => {}
         }

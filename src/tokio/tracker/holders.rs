@@ -9,11 +9,10 @@ use std::num::NonZeroU64;
 use std::panic::Location;
 use std::ptr;
 
-use super::Claim;
-use super::ledger::Holds;
-use super::primitives::OnceLock;
-use super::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
-use super::primitives::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
+use super::super::request::Mode;
+use super::super::shim::OnceLock;
+use super::super::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::super::shim::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
 
 /// The first table has 2^3 slots, and each further one twice as many as the one before.
 const FIRST_ORDER: u32 = 3;
@@ -24,7 +23,7 @@ const PROBES: usize = 12;
 
 /// Where a hold is listed. The table of length `n` has the numbers from `n` to `2n - 1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in super::super) struct SlotId(u32);
+pub struct SlotId(u32);
 
 impl SlotId {
     const FIRST: Self = Self(0);
@@ -33,8 +32,8 @@ impl SlotId {
 
 /// Who holds a lock, or waits for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in super::super) struct Caller {
-    pub claim: Claim,
+pub struct Caller {
+    pub mode: Mode,
     pub location: &'static Location<'static>,
     /// tokio's number for the task.
     pub task: Option<NonZeroU64>,
@@ -47,14 +46,14 @@ const HELD: u64 = 2;
 const UNPOLLED: u64 = 3;
 const PHASE: u64 = 3;
 
-// Claims that are no number of permits. tokio allows an eighth of `usize`'s range.
+// Modes that are no number of permits. tokio allows an eighth of `usize`'s range.
 const EXCLUSIVE: usize = usize::MAX;
 const SHARED: usize = usize::MAX - 1;
 
 #[derive(Default)]
 struct Slot {
     stamp: AtomicU64,
-    claim: AtomicUsize,
+    mode: AtomicUsize,
     location: AtomicPtr<Location<'static>>,
     task: AtomicU64,
 }
@@ -80,7 +79,7 @@ impl Slot {
     fn fill(&self, stamp: u64, caller: Caller) {
         // A reader that sees any store below also sees that the last holder's stamp is gone.
         fence(Release);
-        self.set_claim(caller.claim);
+        self.set_mode(caller.mode);
         self.location
             .store(ptr::from_ref(caller.location).cast_mut(), Relaxed);
         self.task
@@ -89,13 +88,13 @@ impl Slot {
     }
 
     #[inline]
-    fn set_claim(&self, claim: Claim) {
-        let code = match claim {
-            Claim::Exclusive => EXCLUSIVE,
-            Claim::Shared => SHARED,
-            Claim::Permits(permits) => permits.min(SHARED - 1),
+    fn set_mode(&self, mode: Mode) {
+        let code = match mode {
+            Mode::Exclusive => EXCLUSIVE,
+            Mode::Shared => SHARED,
+            Mode::Permits(permits) => permits.min(SHARED - 1),
         };
-        self.claim.store(code, Relaxed);
+        self.mode.store(code, Relaxed);
     }
 
     #[inline]
@@ -115,10 +114,10 @@ impl Slot {
         if stamp & PHASE < HELD {
             return None;
         }
-        let claim = match self.claim.load(Relaxed) {
-            EXCLUSIVE => Claim::Exclusive,
-            SHARED => Claim::Shared,
-            permits => Claim::Permits(permits),
+        let mode = match self.mode.load(Relaxed) {
+            EXCLUSIVE => Mode::Exclusive,
+            SHARED => Mode::Shared,
+            permits => Mode::Permits(permits),
         };
         let location = self.location.load(Relaxed);
         let task = NonZeroU64::new(self.task.load(Relaxed));
@@ -131,7 +130,7 @@ impl Slot {
         let location = unsafe { location.as_ref() }?;
         Some((
             Caller {
-                claim,
+                mode,
                 location,
                 task,
             },
@@ -202,7 +201,7 @@ impl Overflow {
 }
 
 #[derive(Default)]
-pub(in super::super) struct Holders {
+pub struct Holders {
     first: Slot,
     overflow: OnceLock<Box<Overflow>>,
 }
@@ -211,11 +210,11 @@ impl Holders {
     /// Lists a hold that has just begun.
     #[inline]
     pub fn list(&self, caller: Caller) -> SlotId {
-        if caller.claim == Claim::Exclusive {
+        if caller.mode == Mode::Exclusive {
             // Every earlier holder vacated its slot before returning the permits that we now have.
             self.first.fill(self.first.stamp.load(Relaxed), caller);
             SlotId::FIRST
-        } else if caller.claim == Claim::Permits(0) {
+        } else if caller.mode == Mode::Permits(0) {
             SlotId::UNLISTED
         } else if self.first.try_fill(caller) {
             SlotId::FIRST
@@ -228,9 +227,9 @@ impl Holders {
         self.overflow.get_or_init(Box::default).list(caller)
     }
 
-    pub fn relist(&self, id: SlotId, claim: Claim) {
+    pub fn relist(&self, id: SlotId, mode: Mode) {
         if let Some(slot) = self.slot(id) {
-            slot.set_claim(claim);
+            slot.set_mode(mode);
         }
     }
 
@@ -283,10 +282,13 @@ impl Holders {
         let rest = (1 << FIRST_ORDER..).map(SlotId).zip(tables.flatten());
         iter::once((SlotId::FIRST, &self.first)).chain(rest)
     }
-}
 
-impl Holds for Holders {
-    fn slots(&self) -> impl Iterator<Item = SlotId> {
+    pub fn any(&self) -> bool {
+        self.slots().next().is_some()
+    }
+
+    /// The slots that are occupied.
+    pub fn slots(&self) -> impl Iterator<Item = SlotId> {
         self.all()
             .filter(|(_, slot)| slot.is_occupied())
             .map(|(id, _)| id)

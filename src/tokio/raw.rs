@@ -11,79 +11,48 @@ use std::task::{Context, Poll};
 use tokio::sync::{AcquireError, Semaphore, TryAcquireError};
 use tokio::task::coop;
 
-use super::watch::{SlotId, Watch};
+use super::request::{LockType, Mode, Request};
+use super::tracker::{SlotId, Tracker};
 
-/// Which public type a gate belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Mutex,
-    RwLock,
-    Semaphore,
-}
-
-/// What a hold's permits stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Claim {
-    /// All of a lock's permits: nobody else holds it meanwhile.
-    Exclusive,
-    Shared,
-    Permits(usize),
-}
-
-/// One call that asks for a lock.
-#[derive(Clone, Copy)]
-pub(super) struct Request {
-    pub permits: u32,
-    pub claim: Claim,
-    pub location: &'static Location<'static>,
-}
-
-impl Request {
-    #[inline]
-    #[track_caller]
-    pub fn new(claim: Claim, permits: u32) -> Self {
-        let location = Location::caller();
-        Self {
-            permits,
-            claim,
-            location,
-        }
-    }
-}
-
-pub(super) struct Gate {
+/// One of tokio's semaphores, and a tracker for it. A mutex has one permit, a reader takes one of
+/// many, and a writer takes all.
+pub(super) struct RawLock {
     semaphore: Semaphore,
-    watch: Watch,
+    tracker: Tracker,
 }
 
-impl Gate {
+impl RawLock {
     #[track_caller]
-    pub fn new(kind: Kind, permits: usize) -> Self {
+    pub fn new(lock_type: LockType, permits: usize) -> Self {
         Self {
             semaphore: Semaphore::new(permits),
-            watch: Watch::new(kind, None),
+            tracker: Tracker::new(lock_type, None),
         }
     }
 
-    pub const fn const_new(kind: Kind, name: Option<&'static str>, permits: usize) -> Self {
+    pub const fn const_new(
+        lock_type: LockType,
+        name: Option<&'static str>,
+        permits: usize,
+    ) -> Self {
         Self {
             semaphore: Semaphore::const_new(permits),
-            watch: Watch::new(kind, name),
+            tracker: Tracker::new(lock_type, name),
         }
     }
 
-    /// For calls that admit no waiter. The others must go through the watch.
+    /// For calls that admit no waiter. The others must go through the tracker.
     pub fn semaphore(&self) -> &Semaphore {
         &self.semaphore
     }
 
     pub fn add_permits(&self, permits: usize) {
-        self.watch
+        self.tracker
             .without_holder(|| self.semaphore.add_permits(permits));
     }
 
     pub fn close(&self) {
-        self.watch.without_holder(|| self.semaphore.close());
+        self.tracker.without_holder(|| self.semaphore.close());
     }
 
     #[inline]
@@ -98,14 +67,14 @@ impl Gate {
     pub async fn take(&self, request: Request) -> Result<(), AcquireError> {
         // Unconstrained, so that the only wake-up is the one that ends the wait.
         let queued = coop::unconstrained(self.semaphore.acquire_many(request.permits));
-        self.watch.wait(request, queued).await.map(mem::forget)
+        self.tracker.wait(request, queued).await.map(mem::forget)
     }
 }
 
 /// Counts an acquisition against the task's turn, which keeps it from starving its neighbours.
 #[inline]
 fn spend_budget(context: &mut Context<'_>) -> Poll<()> {
-    // Dropping the receipt would refund it.
+    // Dropping tokio's guard would refund it.
     coop::poll_proceed(context).map(mem::forget)
 }
 
@@ -128,33 +97,33 @@ fn inlined<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> impl Future<Outp
     Inlined(poll, PhantomPinned)
 }
 
-/// A way to reach a gate: a reference to a lock, or an `Arc` of one.
+/// A way to reach a raw lock: a reference to a lock, or an `Arc` of one.
 pub(super) trait Lock {
-    fn gate(&self) -> &Gate;
+    fn raw(&self) -> &RawLock;
 }
 
-impl Lock for Gate {
+impl Lock for RawLock {
     #[inline]
-    fn gate(&self) -> &Gate {
+    fn raw(&self) -> &RawLock {
         self
     }
 }
 
 impl<L: Lock + ?Sized> Lock for &L {
     #[inline]
-    fn gate(&self) -> &Gate {
-        L::gate(self)
+    fn raw(&self) -> &RawLock {
+        L::raw(self)
     }
 }
 
 impl<L: Lock + ?Sized> Lock for Arc<L> {
     #[inline]
-    fn gate(&self) -> &Gate {
-        L::gate(self)
+    fn raw(&self) -> &RawLock {
+        L::raw(self)
     }
 }
 
-/// A hold: permits of `lock`'s gate, which go back when this is dropped.
+/// A hold: permits of `lock`, which go back when this is dropped.
 pub(super) struct Held<L: Lock> {
     lock: L,
     permits: usize,
@@ -165,7 +134,7 @@ impl<L: Lock> Held<L> {
     /// Takes charge of permits that were just taken for `request`.
     #[inline(always)]
     pub fn adopt(lock: L, request: Request) -> Self {
-        let slot = lock.gate().watch.list(request.claim, request.location);
+        let slot = lock.raw().tracker.list(request.mode, request.location);
         Self {
             lock,
             permits: request.permits as usize,
@@ -175,7 +144,7 @@ impl<L: Lock> Held<L> {
 
     #[inline]
     pub fn try_acquire(lock: L, request: Request) -> Result<Self, TryAcquireError> {
-        lock.gate().try_take(request)?;
+        lock.raw().try_take(request)?;
         Ok(Self::adopt(lock, request))
     }
 
@@ -195,7 +164,7 @@ impl<L: Lock> Held<L> {
             #[inline(always)]
             move |context| {
                 if let Some(lock) = start.take() {
-                    let progress = if lock.gate().try_take(request).is_ok() {
+                    let progress = if lock.raw().try_take(request).is_ok() {
                         let held = Self::adopt(lock, request);
                         if spend_budget(context).is_ready() {
                             return Poll::Ready(finish(Ok(held)));
@@ -221,7 +190,7 @@ impl<L: Lock> Held<L> {
             let held = match progress {
                 Ok(held) => held,
                 Err(lock) => {
-                    lock.gate().take(request).await?;
+                    lock.raw().take(request).await?;
                     Self::adopt(lock, request)
                 }
             };
@@ -229,8 +198,8 @@ impl<L: Lock> Held<L> {
             poll_fn(|context| {
                 let turn = spend_budget(context);
                 held.lock
-                    .gate()
-                    .watch
+                    .raw()
+                    .tracker
                     .set_unpolled(held.slot, turn.is_pending());
                 turn
             })
@@ -261,23 +230,23 @@ impl<L: Lock> Held<L> {
     /// Turns a writer's hold into a reader's.
     #[inline(always)]
     pub fn downgrade(mut self) -> Self {
-        let Gate { semaphore, watch } = self.lock.gate();
+        let RawLock { semaphore, tracker } = self.lock.raw();
         let spare = mem::replace(&mut self.permits, 1) - 1;
-        watch.relist(self.slot, Claim::Shared);
-        watch.release(SlotId::UNLISTED, semaphore, spare);
+        tracker.relist(self.slot, Mode::Shared);
+        tracker.release(SlotId::UNLISTED, semaphore, spare);
         self
     }
 
     /// Ends the hold and keeps its permits from the semaphore for good.
     pub fn forget(&mut self) -> usize {
         let (permits, slot) = self.disarm();
-        self.lock.gate().watch.unlist(slot);
+        self.lock.raw().tracker.unlist(slot);
         permits
     }
 
     #[track_caller]
     pub fn merge(&mut self, mut other: Self) {
-        let same = std::ptr::eq(self.lock.gate(), other.lock.gate());
+        let same = std::ptr::eq(self.lock.raw(), other.lock.raw());
         assert!(same, "merging permits from different semaphore instances");
         let sum = self.permits.checked_add(other.permits);
         let sum = sum.expect("number of permits overflowed");
@@ -296,9 +265,9 @@ impl<L: Lock> Held<L> {
         let rest = self.permits.checked_sub(permits)?;
         let slot = self
             .lock
-            .gate()
-            .watch
-            .list(Claim::Permits(permits), Location::caller());
+            .raw()
+            .tracker
+            .list(Mode::Permits(permits), Location::caller());
         self.resize(rest);
         Some(Self {
             lock: self.lock.clone(),
@@ -313,9 +282,9 @@ impl<L: Lock> Held<L> {
         } else {
             self.permits = permits;
             self.lock
-                .gate()
-                .watch
-                .relist(self.slot, Claim::Permits(permits));
+                .raw()
+                .tracker
+                .relist(self.slot, Mode::Permits(permits));
         }
     }
 }
@@ -323,10 +292,10 @@ impl<L: Lock> Held<L> {
 impl<'a, L: Lock + ?Sized> Held<&'a L> {
     /// The same hold, for a guard whose type does not name the lock's.
     #[inline]
-    pub fn erase(mut self) -> Held<&'a Gate> {
+    pub fn erase(mut self) -> Held<&'a RawLock> {
         let (permits, slot) = self.disarm();
         Held {
-            lock: L::gate(self.lock),
+            lock: L::raw(self.lock),
             permits,
             slot,
         }
@@ -337,8 +306,8 @@ impl<L: Lock> Drop for Held<L> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.permits > 0 {
-            let Gate { semaphore, watch } = self.lock.gate();
-            watch.release(self.slot, semaphore, self.permits);
+            let RawLock { semaphore, tracker } = self.lock.raw();
+            tracker.release(self.slot, semaphore, self.permits);
         }
     }
 }

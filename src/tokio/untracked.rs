@@ -1,10 +1,10 @@
-//! The watch of a build without the `profile` feature: it keeps nothing and adds nothing.
+//! The tracker of a build without the `profile` feature: it keeps nothing and adds nothing.
 
 use std::panic::Location;
 
 use tokio::sync::Semaphore;
 
-use super::gate::{Claim, Kind, Request};
+use super::request::{LockType, Mode, Request};
 
 #[derive(Clone, Copy)]
 pub(super) struct SlotId;
@@ -13,20 +13,20 @@ impl SlotId {
     pub const UNLISTED: Self = Self;
 }
 
-pub(super) struct Watch;
+pub(super) struct Tracker;
 
-impl Watch {
-    pub const fn new(_: Kind, _: Option<&'static str>) -> Self {
+impl Tracker {
+    pub const fn new(_: LockType, _: Option<&'static str>) -> Self {
         Self
     }
 
     #[inline]
-    pub fn list(&self, _: Claim, _: &'static Location<'static>) -> SlotId {
+    pub fn list(&self, _: Mode, _: &'static Location<'static>) -> SlotId {
         SlotId
     }
 
     #[inline]
-    pub fn relist(&self, _: SlotId, _: Claim) {}
+    pub fn relist(&self, _: SlotId, _: Mode) {}
 
     #[inline]
     pub fn set_unpolled(&self, _: SlotId, _: bool) {}

@@ -1,9 +1,9 @@
 //! Who owes what for the time that a lock's waiters have waited. Numbers in, numbers out.
 //!
-//! Every nanosecond of a counted wait is billed once: to a release, to `[handoff]`, or, where no
+//! Every nanosecond of a counted wait is charged once: to a release, to `[handoff]`, or, where no
 //! holder stood in the way, to nobody. While a waiter is queued its time *accrues*. The release
 //! that admits a waiter pays all that has accrued, so of several readers the last one out pays.
-//! A waiter that gives up leaves its share *overdue*, for those who held the lock at the time.
+//! A waiter that gives up leaves its share *pending*, for those who held the lock at the time.
 //!
 //! ```text
 //! accrued = sum over counted, queued waiters of (now - max(started, settled))
@@ -12,16 +12,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use super::holders::SlotId;
-use super::{Kind, Nanos};
+use super::super::recorder::{Nanos, StackId};
+use super::super::request::LockType;
+use super::holders::{Caller, Holders, SlotId};
 
 /// Names a waiter. Later arrivals have greater tickets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ticket(u64);
+pub struct Ticket(u64);
 
 /// Whom a stretch of waiting is put down to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Payer {
+pub enum Blame {
     /// Those who hold the lock now, when they release it.
     Holders,
     /// The lock was on its way to a waiter.
@@ -32,18 +33,18 @@ pub(super) enum Payer {
 
 /// Why a waiter was admitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cause {
+pub enum Cause {
     /// It is the first that a holder's release let in.
     Release,
     /// Anything else. Only this waiter's share is settled.
-    Other(Payer),
+    Other(Blame),
 }
 
 /// How a wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Exit {
+pub enum Exit {
     /// The permits were free after all, and it never queued.
-    Unhindered,
+    NeverQueued,
     Acquired,
     Closed,
     Cancelled,
@@ -52,38 +53,24 @@ pub(super) enum Exit {
 /// Time to record in the mutex profile.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
-pub(super) struct Bill {
-    release: u64,
-    handoff: u64,
-}
-
-impl Bill {
+pub struct Charges {
     /// For the stack of the release in progress.
-    pub fn release(self) -> Nanos {
-        Nanos(self.release)
-    }
+    pub release: Nanos,
+    pub handoff: Nanos,
+}
 
-    pub fn handoff(self) -> Nanos {
-        Nanos(self.handoff)
-    }
-
+impl Charges {
     pub fn add(&mut self, other: Self) {
-        self.release += other.release;
-        self.handoff += other.handoff;
+        self.release.0 += other.release.0;
+        self.handoff.0 += other.handoff.0;
     }
 }
 
-/// What the ledger asks about a lock's present holders.
-pub(super) trait Holds {
-    fn slots(&self) -> impl Iterator<Item = SlotId>;
-
-    fn any(&self) -> bool {
-        self.slots().next().is_some()
-    }
-}
-
-pub(super) struct Waiter<P> {
-    pub party: P,
+pub struct Waiter {
+    pub caller: Caller,
+    /// The lock's.
+    pub address: usize,
+    pub stack: Option<StackId>,
     pub started: Nanos,
     pub admitted: Option<Admission>,
     /// Recording was on when it began, so it is in both profiles. Otherwise it is in neither.
@@ -91,32 +78,32 @@ pub(super) struct Waiter<P> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Admission {
+pub struct Admission {
     pub at: Nanos,
     /// `Handoff`, or `Nobody` for permits that came from no holder.
-    payer: Payer,
+    blame: Blame,
 }
 
-pub(super) struct Ledger<P> {
-    kind: Kind,
-    waiters: BTreeMap<Ticket, Waiter<P>>,
+pub struct Account {
+    pub lock_type: LockType,
+    waiters: BTreeMap<Ticket, Waiter>,
     next_ticket: Ticket,
     now: u64,
     settled: u64,
     /// Counted waiters that are not admitted yet.
     queued: u64,
-    /// Admitted waiters whose payer is `Handoff`.
+    /// Admitted waiters whose blame is `Handoff`.
     waking: usize,
     accrued: u64,
-    overdue: u64,
-    /// The readers of whom the last pays `overdue`. Where there are none, the next release does.
-    debtors: BTreeSet<SlotId>,
+    pending: u64,
+    /// The readers of whom the last pays `pending`. Where there are none, the next release does.
+    blamed_readers: BTreeSet<SlotId>,
 }
 
-impl<P> Ledger<P> {
-    pub fn new(kind: Kind) -> Self {
+impl Account {
+    pub fn new(lock_type: LockType) -> Self {
         Self {
-            kind,
+            lock_type,
             waiters: BTreeMap::new(),
             next_ticket: Ticket(0),
             now: 0,
@@ -124,12 +111,12 @@ impl<P> Ledger<P> {
             queued: 0,
             waking: 0,
             accrued: 0,
-            overdue: 0,
-            debtors: BTreeSet::new(),
+            pending: 0,
+            blamed_readers: BTreeSet::new(),
         }
     }
 
-    /// Moves the ledger's time, at which the other methods act, to `now`. It never goes back.
+    /// Moves the account's time, at which the other methods act, to `now`. It never goes back.
     pub fn advance(&mut self, now: Nanos) -> Nanos {
         let elapsed = now.0.saturating_sub(self.now);
         self.accrued = self
@@ -141,142 +128,142 @@ impl<P> Ledger<P> {
 
     /// Whether a release has anything to do here.
     pub fn is_open(&self) -> bool {
-        !self.waiters.is_empty() || self.overdue > 0
+        !self.waiters.is_empty() || self.pending > 0
     }
 
     /// In order of arrival.
-    pub fn waiters(&self) -> impl Iterator<Item = &Waiter<P>> {
+    pub fn waiters(&self) -> impl Iterator<Item = &Waiter> {
         self.waiters.values()
     }
 
-    pub fn party(&mut self, ticket: Ticket) -> Option<&mut P> {
-        self.waiters
-            .get_mut(&ticket)
-            .map(|waiter| &mut waiter.party)
+    pub fn set_stack(&mut self, ticket: Ticket, stack: StackId) {
+        if let Some(waiter) = self.waiters.get_mut(&ticket) {
+            waiter.stack = Some(stack);
+        }
     }
 
-    pub fn join(&mut self, party: P, counted: bool) -> Ticket {
+    pub fn join(&mut self, caller: Caller, address: usize, counted: bool) -> Ticket {
         let ticket = self.next_ticket;
         self.next_ticket.0 += 1;
         self.queued += u64::from(counted);
-        let started = Nanos(self.now);
-        self.waiters.insert(
-            ticket,
-            Waiter {
-                party,
-                started,
-                admitted: None,
-                counted,
-            },
-        );
+        let waiter = Waiter {
+            caller,
+            address,
+            stack: None,
+            started: Nanos(self.now),
+            admitted: None,
+            counted,
+        };
+        self.waiters.insert(ticket, waiter);
         ticket
     }
 
     /// The waiter was granted its permits, or the semaphore closed. It may have left already,
     /// having been polled or dropped between the grant and the wake-up.
-    pub fn admit(&mut self, ticket: Ticket, cause: Cause) -> Bill {
-        let mut bill = Bill::default();
-        let payer = match cause {
+    pub fn admit(&mut self, ticket: Ticket, cause: Cause) -> Charges {
+        let mut charges = Charges::default();
+        let blame = match cause {
             Cause::Release => {
-                bill.release = self.settle().saturating_add(self.take_overdue().0);
-                Payer::Holders
+                charges.release.0 = self.settle().saturating_add(self.take_pending().0);
+                Blame::Holders
             }
-            Cause::Other(payer) => payer,
+            Cause::Other(blame) => blame,
         };
         if let Some(waiter) = self.waiters.get_mut(&ticket)
             && waiter.admitted.is_none()
         {
-            let from_now = if payer == Payer::Nobody {
-                Payer::Nobody
+            let from_now = if blame == Blame::Nobody {
+                Blame::Nobody
             } else {
-                Payer::Handoff
+                Blame::Handoff
             };
             waiter.admitted = Some(Admission {
                 at: Nanos(self.now),
-                payer: from_now,
+                blame: from_now,
             });
-            self.waking += usize::from(from_now == Payer::Handoff);
+            self.waking += usize::from(from_now == Blame::Handoff);
             if waiter.counted {
                 let started = waiter.started;
                 let share = self.dequeue(started);
-                self.charge(payer, share, &mut bill);
+                self.charge(blame, share, &mut charges);
             }
         }
-        bill
+        charges
     }
 
-    /// Ends a wait. Also returns the payer for any waiter that its leaving lets in.
-    pub fn leave(&mut self, ticket: Ticket, exit: Exit, holds: &impl Holds) -> (Bill, Payer) {
-        let mut bill = Bill::default();
+    /// Ends a wait. Also returns who is to blame for any waiter that its leaving lets in.
+    pub fn leave(&mut self, ticket: Ticket, exit: Exit, holds: &Holders) -> (Charges, Blame) {
+        let mut charges = Charges::default();
         let Some(waiter) = self.waiters.remove(&ticket) else {
-            return (bill, Payer::Nobody);
+            return (charges, Blame::Nobody);
         };
-        let payer = if let Some(Admission { at, payer }) = waiter.admitted {
-            self.waking -= usize::from(payer == Payer::Handoff);
+        let blame = if let Some(Admission { at, blame }) = waiter.admitted {
+            self.waking -= usize::from(blame == Blame::Handoff);
             if waiter.counted {
-                self.charge(payer, self.now - at.0, &mut bill);
+                self.charge(blame, self.now - at.0, &mut charges);
             }
             if self.accrued > 0 && !holds.any() {
                 // The lock stood idle for this waiter's sake, and so did those behind it.
                 let idle = self.settle();
-                self.charge(payer, idle, &mut bill);
+                self.charge(blame, idle, &mut charges);
             }
-            payer
+            blame
         } else {
-            let payer = match exit {
-                Exit::Unhindered => Payer::Handoff,
+            let blame = match exit {
+                Exit::NeverQueued => Blame::Handoff,
                 // It was polled before its wake-up, which is on its way and collects this.
-                Exit::Acquired => Payer::Holders,
-                Exit::Closed => Payer::Nobody,
+                Exit::Acquired => Blame::Holders,
+                Exit::Closed => Blame::Nobody,
                 Exit::Cancelled => self.obstacle(holds),
             };
-            if payer == Payer::Holders && self.kind == Kind::RwLock && self.overdue == 0 {
-                self.debtors = holds.slots().collect();
+            if blame == Blame::Holders && self.lock_type == LockType::RwLock && self.pending == 0 {
+                self.blamed_readers = holds.slots().collect();
             }
             if waiter.counted {
                 let share = self.dequeue(waiter.started);
-                self.charge(payer, share, &mut bill);
+                self.charge(blame, share, &mut charges);
             }
-            payer
+            blame
         };
-        (bill, payer)
+        (charges, blame)
     }
 
     /// A hold is ending. Returns what it owes to waiters that gave up.
-    pub fn release(&mut self, slot: SlotId, holds: &impl Holds) -> Bill {
-        self.debtors.remove(&slot);
-        // A debtor may have gone unseen, in a release that began before anyone waited.
-        let last = self.debtors.is_empty() || !holds.any();
-        Bill {
-            release: if last { self.take_overdue().0 } else { 0 },
-            handoff: 0,
+    pub fn release(&mut self, slot: SlotId, holds: &Holders) -> Charges {
+        self.blamed_readers.remove(&slot);
+        // A blamed reader may have gone unseen, in a release that began before anyone waited.
+        let last = self.blamed_readers.is_empty() || !holds.any();
+        let release = if last { self.take_pending() } else { Nanos(0) };
+        Charges {
+            release,
+            ..Charges::default()
         }
     }
 
     /// Permits are about to be added, or the semaphore closed.
-    pub fn replenish(&mut self, holds: &impl Holds) {
-        if self.obstacle(holds) == Payer::Nobody {
+    pub fn replenish(&mut self, holds: &Holders) {
+        if self.obstacle(holds) == Blame::Nobody {
             // The first to get the new permits must not pay for the time before there were any.
             self.settle();
         }
     }
 
-    pub fn take_overdue(&mut self) -> Nanos {
-        self.debtors.clear();
-        Nanos(mem::take(&mut self.overdue))
+    pub fn take_pending(&mut self) -> Nanos {
+        self.blamed_readers.clear();
+        Nanos(mem::take(&mut self.pending))
     }
 
     /// What keeps the queue waiting at this moment.
-    fn obstacle(&self, holds: &impl Holds) -> Payer {
+    fn obstacle(&self, holds: &Holders) -> Blame {
         if holds.any() {
-            Payer::Holders
+            Blame::Holders
         } else if self.waking > 0 {
-            Payer::Handoff
-        } else if self.kind == Kind::Semaphore {
-            Payer::Nobody
+            Blame::Handoff
+        } else if self.lock_type == LockType::Semaphore {
+            Blame::Nobody
         } else {
             // A lock's permits are always somewhere: the holder is just arriving or leaving.
-            Payer::Holders
+            Blame::Holders
         }
     }
 
@@ -293,11 +280,11 @@ impl<P> Ledger<P> {
         share
     }
 
-    fn charge(&mut self, payer: Payer, delay: u64, bill: &mut Bill) {
-        match payer {
-            Payer::Holders => self.overdue = self.overdue.saturating_add(delay),
-            Payer::Handoff => bill.handoff = bill.handoff.saturating_add(delay),
-            Payer::Nobody => {}
+    fn charge(&mut self, blame: Blame, delay: u64, charges: &mut Charges) {
+        match blame {
+            Blame::Holders => self.pending = self.pending.saturating_add(delay),
+            Blame::Handoff => charges.handoff.0 = charges.handoff.0.saturating_add(delay),
+            Blame::Nobody => {}
         }
     }
 }
