@@ -1,18 +1,17 @@
 //! `parking_lot::deadlock`, answered from spanlock's live view. Internal to the stand-ins.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use petgraph::algo::kosaraju_scc;
-use petgraph::graphmap::DiGraphMap;
 use spanlock_profiler::contention::StackId;
 use spanlock_profiler::export;
-use spanlock_sync::live::{self, Access, LockState, Party, Who};
+use spanlock_sync::live::{self, Party, WaitGraph, Who};
 
-/// The live view is no atomic snapshot, so a cycle counts only if it is still there after this.
+/// A cycle counts only if it is still there after this. A guard that was leaked can make an ordinary
+/// wait look like one, and a waiter has no stack until it parks.
 const CONFIRMATION: Duration = Duration::from_millis(50);
 
 /// The live view's number for a thread.
@@ -87,84 +86,45 @@ impl fmt::Debug for Backtrace {
 /// The deadlocks that have come about since the last call, each as the threads that are in it.
 pub fn check_deadlock() -> Vec<Vec<DeadlockedThread>> {
     let began = Instant::now();
-    let suspects = cycles(&live::waited_locks(), Duration::ZERO);
     let is_new = |(number, _): &(Number, _)| threads().contains_key(number);
-    if !suspects.iter().flatten().any(is_new) {
+    if !deadlocks(Duration::ZERO).iter().flatten().any(is_new) {
         return Vec::new();
     }
     thread::sleep(CONFIRMATION);
-    // Threads that have been waiting since before `began` have released nothing during this view.
-    let old_enough = began.elapsed();
-    let confirmed = cycles(&live::waited_locks(), old_enough);
+    let confirmed = deadlocks(began.elapsed());
     let mut threads = threads();
-    let mut report = |(number, stack)| {
-        let thread_id = threads.remove(&number)?;
+    let mut report = |&(number, stack): &(Number, _)| {
+        let (thread_id, backtrace) = (threads.remove(&number)?, Backtrace(stack));
         Some(DeadlockedThread {
             thread_id,
-            backtrace: Backtrace(stack),
+            backtrace,
         })
     };
     confirmed
-        .into_iter()
-        .map(|cycle| {
-            cycle
-                .into_iter()
-                .filter_map(&mut report)
-                .collect::<Vec<_>>()
-        })
-        .filter(|cycle| !cycle.is_empty())
+        .iter()
+        .map(|group| Vec::from_iter(group.iter().filter_map(&mut report)))
+        .filter(|group| !group.is_empty())
         .collect()
 }
 
 /// Sets of threads that wait for each other with no deadline, and have for `at_least`.
-fn cycles(locks: &[LockState], at_least: Duration) -> Vec<Vec<(Number, Option<StackId>)>> {
-    let number = |party: &Party| match party.who {
-        Who::Thread { id, .. } => Some(id),
-        Who::Task { .. } => None,
+fn deadlocks(at_least: Duration) -> Vec<Vec<(Number, Option<StackId>)>> {
+    let mut locks = live::waited_locks();
+    for lock in &mut locks {
+        lock.waiters
+            .retain(|waiter| waiter.waited >= Some(at_least));
+    }
+    let thread = |party: &Party| match party.who {
+        Who::Thread { id, .. } => Some((id, party.stack)),
+        Who::Task(_) => None,
     };
-    let mut waits_for = DiGraphMap::<Number, ()>::new();
-    let mut stacks = BTreeMap::new();
-    for lock in locks {
-        let mut writers_ahead = BTreeSet::new();
-        for waiter in lock.waiters.iter().filter(|waiter| !waiter.timed) {
-            let Some(from) = number(waiter).filter(|_| waiter.waited >= Some(at_least)) else {
-                continue;
-            };
-            stacks.insert(from, waiter.stack);
-            let holders = lock
-                .holders
-                .iter()
-                .filter(|held| blocks(held.access, waiter.access));
-            for to in holders.filter_map(number) {
-                waits_for.add_edge(from, to, ());
-            }
-            if matches!(waiter.access, Access::Exclusive | Access::Upgrade) {
-                writers_ahead.insert(from);
-            } else {
-                for &to in &writers_ahead {
-                    waits_for.add_edge(from, to, ());
-                }
-            }
-        }
-    }
-    kosaraju_scc(&waits_for)
-        .into_iter()
-        .filter(|group| group.len() > 1 || waits_for.contains_edge(group[0], group[0]))
-        .map(|group| {
-            group
-                .into_iter()
-                .map(|number| (number, stacks[&number]))
-                .collect()
-        })
-        .collect()
-}
-
-fn blocks(held: Access, wanted: Access) -> bool {
-    match wanted {
-        Access::Shared => held == Access::Exclusive,
-        Access::Upgradable => held != Access::Shared,
-        // The upgradable hold is the waiter's own.
-        Access::Upgrade => held == Access::Shared,
-        Access::Exclusive | Access::Permits(_) => true,
-    }
+    let graph = WaitGraph::new(&locks);
+    let group = |cycle: &_| {
+        graph
+            .entangled(cycle)
+            .into_iter()
+            .filter_map(thread)
+            .collect()
+    };
+    graph.cycles().iter().map(group).collect()
 }

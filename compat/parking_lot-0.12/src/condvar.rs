@@ -4,10 +4,9 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use spanlock_sync::RawCondvar;
-use spanlock_sync::lock_api::{RawCondvar as _, RawCondvarTimed as _};
+use spanlock_sync::lock_api::{GuardNoSend, RawCondvar as _, RawCondvarTimed as _};
 
-use crate::MutexGuard;
-use crate::raw::token;
+use crate::shared::MutexGuard;
 
 /// Says whether a timed wait ran out of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,9 +117,9 @@ impl Condvar {
         WaitTimeoutResult(unsafe {
             let mutex = &MutexGuard::mutex(guard).raw().0;
             match deadline {
-                Some(deadline) => self.0.wait_until(mutex, &mut token(), &deadline),
+                Some(deadline) => self.0.wait_until(mutex, &mut GuardNoSend::new(), &deadline),
                 None => {
-                    self.0.wait(mutex, &mut token());
+                    self.0.wait(mutex, &mut GuardNoSend::new());
                     false
                 }
             }

@@ -2,61 +2,17 @@
 //! that uses it show in spanlock's profiles and live view.
 
 mod condvar;
-mod raw;
+mod recursive;
+#[path = "../../shared.rs"]
+mod shared;
+mod version;
 
 pub use condvar::{Condvar, WaitTimeoutResult};
-pub use lock_api;
-#[cfg(feature = "arc_lock")]
-pub use lock_api::{
-    ArcMutexGuard, ArcReentrantMutexGuard, ArcRwLockReadGuard, ArcRwLockUpgradableReadGuard,
-    ArcRwLockWriteGuard,
-};
-pub use raw::{RawFairMutex, RawMutex, RawRwLock, RawThreadId};
-pub use spanlock_sync::{Once, OnceState};
+pub use shared::*;
+pub use version::RawThreadId;
 
-/// Finds threads that wait for each other.
-#[cfg(feature = "deadlock_detection")]
-pub mod deadlock {
-    pub use spanlock_deadlock::check_deadlock;
-}
-
-#[cfg(all(feature = "send_guard", feature = "deadlock_detection"))]
-compile_error!("`deadlock_detection` must know each guard's thread, so it excludes `send_guard`");
-
-/// A mutual exclusion lock.
-pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
-/// Holds a [`Mutex`].
-pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
-/// A [`MutexGuard`] narrowed to a part of the value.
-pub type MappedMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawMutex, T>;
-
-/// A mutex that is always handed to the thread that has waited longest.
-pub type FairMutex<T> = lock_api::Mutex<RawFairMutex, T>;
-/// Holds a [`FairMutex`].
-pub type FairMutexGuard<'a, T> = lock_api::MutexGuard<'a, RawFairMutex, T>;
-/// A [`FairMutexGuard`] narrowed to a part of the value.
-pub type MappedFairMutexGuard<'a, T> = lock_api::MappedMutexGuard<'a, RawFairMutex, T>;
-
-/// A mutex that its holder may lock again.
-pub type ReentrantMutex<T> = lock_api::ReentrantMutex<RawMutex, RawThreadId, T>;
-/// Holds a [`ReentrantMutex`].
-pub type ReentrantMutexGuard<'a, T> = lock_api::ReentrantMutexGuard<'a, RawMutex, RawThreadId, T>;
-/// A [`ReentrantMutexGuard`] narrowed to a part of the value.
-pub type MappedReentrantMutexGuard<'a, T> =
-    lock_api::MappedReentrantMutexGuard<'a, RawMutex, RawThreadId, T>;
-
-/// A reader-writer lock.
-pub type RwLock<T> = lock_api::RwLock<RawRwLock, T>;
-/// Holds a [`RwLock`] for reading.
-pub type RwLockReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawRwLock, T>;
-/// Holds a [`RwLock`] for writing.
-pub type RwLockWriteGuard<'a, T> = lock_api::RwLockWriteGuard<'a, RawRwLock, T>;
-/// Holds a [`RwLock`] for reading, with the right to upgrade.
-pub type RwLockUpgradableReadGuard<'a, T> = lock_api::RwLockUpgradableReadGuard<'a, RawRwLock, T>;
-/// A [`RwLockReadGuard`] narrowed to a part of the value.
-pub type MappedRwLockReadGuard<'a, T> = lock_api::MappedRwLockReadGuard<'a, RawRwLock, T>;
-/// A [`RwLockWriteGuard`] narrowed to a part of the value.
-pub type MappedRwLockWriteGuard<'a, T> = lock_api::MappedRwLockWriteGuard<'a, RawRwLock, T>;
+/// The raw lock of a [`RwLock`]. Unlike 0.13's it has no parameter, which `RawRwLock::INIT` would need.
+pub type RawRwLock = shared::RawRwLock<false>;
 
 /// The same as `Mutex::new`.
 pub const fn const_mutex<T>(value: T) -> Mutex<T> {
