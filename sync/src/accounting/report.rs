@@ -43,6 +43,7 @@ impl Label {
     }
 }
 
+/// Reports what the caller took away from a wait queue. Its own hold goes on its present stack.
 #[inline]
 pub(crate) fn charges(label: Label, charges: Charges) {
     let unnamed = Label {

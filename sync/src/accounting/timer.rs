@@ -12,7 +12,6 @@ use super::charge::Charge;
 use super::random::{divide_fairly, random_below};
 use super::report::{self, Label};
 use super::sample::{Profile, Site};
-use crate::policy::Recent;
 use crate::recorder::{self, OpenWait};
 use spanlock_base::clock::Nanos;
 use spanlock_profiler::contention::{StackId, Weight};
@@ -117,13 +116,9 @@ impl WaitTimer {
         self.threshold < LOWEST_USEFUL_THRESHOLD
     }
 
-    /// What the spinning policy goes by. For the start of the wait.
-    pub(crate) fn recent(&self) -> Recent {
-        Recent {
-            last_wait: self.history.length,
-            since_last_wait: self.now.since(self.history.ended),
-            attempt_cost: self.history.attempt_cost,
-        }
+    /// The length of this thread's last wait, and the time from its end to the start of this one.
+    pub(crate) fn last_wait(&self) -> (Nanos, Nanos) {
+        (self.history.length, self.now.since(self.history.ended))
     }
 
     /// Whether the point fell within the attempt that began the wait, and so on a holder.

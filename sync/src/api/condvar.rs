@@ -1,6 +1,7 @@
 //! `Condvar`.
 
-use super::{RawMutex, deadline_after};
+use super::common::deadline_after;
+use super::mutex::RawMutex;
 use crate::queue::{Condition, Outcome};
 use lock_api::GuardNoSend;
 use std::time::{Duration, Instant};

@@ -1,5 +1,6 @@
 //! The locks under the names that applications know.
 
+mod common;
 mod condvar;
 mod mutex;
 mod once;
@@ -14,16 +15,3 @@ pub use lock_api::{
 pub use mutex::*;
 pub use once::*;
 pub use rwlock::*;
-
-use lock_api::GuardNoSend;
-use std::time::{Duration, Instant};
-
-/// None if the timeout is too long to represent, which comes to the same as having none.
-fn deadline_after(timeout: Duration) -> Option<Instant> {
-    Instant::now().checked_add(timeout)
-}
-
-#[inline]
-fn guard_if(locked: bool) -> Option<GuardNoSend> {
-    locked.then(GuardNoSend::new)
-}

@@ -1,6 +1,6 @@
 //! `Mutex`, `FairMutex` and `ReentrantMutex`.
 
-use super::{deadline_after, guard_if};
+use super::common::{deadline_after, forward, guard_if};
 use crate::lock::Lock;
 use crate::state::Mode::Exclusive;
 use lock_api::GuardNoSend;
@@ -62,43 +62,21 @@ macro_rules! raw_mutex {
 
             type Guard = GuardNoSend;
 
-            #[inline]
-            #[track_caller]
-            fn lock(&self) -> GuardNoSend {
-                self.0.lock(Exclusive);
-                GuardNoSend::new()
+            forward! {
+                fn lock(lock) -> GuardNoSend = { lock.lock(Exclusive); GuardNoSend::new() };
+                fn try_lock(lock) -> Option<GuardNoSend> = guard_if(lock.try_lock(Exclusive));
+                fn is_locked(lock) -> bool = lock.state().is_held();
             }
-
-            #[inline]
-            #[track_caller]
-            fn try_lock(&self) -> Option<GuardNoSend> {
-                guard_if(self.0.try_lock(Exclusive))
-            }
-
-            #[inline]
-            unsafe fn unlock(&self, _: GuardNoSend) {
-                // SAFETY: the caller holds the mutex.
-                unsafe { self.0.$unlock(Exclusive) };
-            }
-
-            #[inline]
-            fn is_locked(&self) -> bool {
-                self.0.state().is_held()
+            forward! {
+                unsafe fn unlock(lock, _: GuardNoSend) = lock.$unlock(Exclusive);
             }
         }
 
         // SAFETY: as for `RawMutex`. `bump` cannot unwind.
         unsafe impl lock_api::RawMutexFair for $raw {
-            #[inline]
-            unsafe fn unlock_fair(&self, _: GuardNoSend) {
-                // SAFETY: the caller holds the mutex.
-                unsafe { self.0.unlock_fair(Exclusive) };
-            }
-
-            #[inline]
-            unsafe fn bump(&self, _: &mut GuardNoSend) {
-                // SAFETY: the caller holds the mutex.
-                unsafe { self.0.bump(Exclusive) };
+            forward! {
+                unsafe fn unlock_fair(lock, _: GuardNoSend) = lock.unlock_fair(Exclusive);
+                unsafe fn bump(lock, _: &mut GuardNoSend) = lock.bump(Exclusive);
             }
         }
 
@@ -107,16 +85,11 @@ macro_rules! raw_mutex {
             type Duration = Duration;
             type Instant = Instant;
 
-            #[inline]
-            #[track_caller]
-            fn try_lock_for(&self, timeout: Duration) -> Option<GuardNoSend> {
-                guard_if(self.0.lock_until(Exclusive, || deadline_after(timeout)))
-            }
-
-            #[inline]
-            #[track_caller]
-            fn try_lock_until(&self, deadline: Instant) -> Option<GuardNoSend> {
-                guard_if(self.0.lock_until(Exclusive, || Some(deadline)))
+            forward! {
+                fn try_lock_for(lock, timeout: Duration) -> Option<GuardNoSend> =
+                    guard_if(lock.lock_until(Exclusive, || deadline_after(timeout)));
+                fn try_lock_until(lock, deadline: Instant) -> Option<GuardNoSend> =
+                    guard_if(lock.lock_until(Exclusive, || Some(deadline)));
             }
         }
     };

@@ -1,6 +1,7 @@
 //! `Once`, built on a mutex so that a slow initialiser shows in the profiles and the live view.
 
-use super::{Condvar, Mutex};
+use super::condvar::Condvar;
+use super::mutex::Mutex;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::AtomicU8;

@@ -1,6 +1,6 @@
 //! `RwLock` and `RecursiveRwLock`.
 
-use super::{deadline_after, guard_if};
+use super::common::{deadline_after, forward, guard_if};
 use crate::lock::Lock;
 use crate::state::Mode::{self, Exclusive, Upgradable};
 use lock_api::GuardNoSend;
@@ -76,6 +76,11 @@ impl<const RECURSIVE: bool> RawRwLock<RECURSIVE> {
 /// The exclusive guard, or the upgradable one back.
 type Upgraded = Result<GuardNoSend, GuardNoSend>;
 
+#[inline]
+fn upgraded_if(upgraded: bool) -> Upgraded {
+    guard_if(upgraded).ok_or_else(GuardNoSend::new)
+}
+
 // SAFETY: a `Lock` admits one writer or many readers, and orders memory as required.
 unsafe impl<const RECURSIVE: bool> lock_api::RawRwLock for RawRwLock<RECURSIVE> {
     const INIT: Self = Self(Lock::new());
@@ -83,89 +88,35 @@ unsafe impl<const RECURSIVE: bool> lock_api::RawRwLock for RawRwLock<RECURSIVE> 
     type SharedGuard = GuardNoSend;
     type ExclusiveGuard = GuardNoSend;
 
-    #[inline]
-    #[track_caller]
-    fn lock_shared(&self) -> GuardNoSend {
-        self.0.lock(Self::READ);
-        GuardNoSend::new()
+    forward! {
+        fn lock_shared(lock) -> GuardNoSend = { lock.lock(Self::READ); GuardNoSend::new() };
+        fn try_lock_shared(lock) -> Option<GuardNoSend> = guard_if(lock.try_lock(Self::READ));
+        fn lock_exclusive(lock) -> GuardNoSend = { lock.lock(Exclusive); GuardNoSend::new() };
+        fn try_lock_exclusive(lock) -> Option<GuardNoSend> = guard_if(lock.try_lock(Exclusive));
+        fn is_locked(lock) -> bool = lock.state().is_held();
+        fn is_locked_exclusive(lock) -> bool = lock.state().is_held_exclusively();
     }
-
-    #[inline]
-    #[track_caller]
-    fn try_lock_shared(&self) -> Option<GuardNoSend> {
-        guard_if(self.0.try_lock(Self::READ))
-    }
-
-    #[inline]
-    unsafe fn unlock_shared(&self, _: GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.unlock(Self::READ) };
-    }
-
-    #[inline]
-    #[track_caller]
-    fn lock_exclusive(&self) -> GuardNoSend {
-        self.0.lock(Exclusive);
-        GuardNoSend::new()
-    }
-
-    #[inline]
-    #[track_caller]
-    fn try_lock_exclusive(&self) -> Option<GuardNoSend> {
-        guard_if(self.0.try_lock(Exclusive))
-    }
-
-    #[inline]
-    unsafe fn unlock_exclusive(&self, _: GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.unlock(Exclusive) };
-    }
-
-    #[inline]
-    fn is_locked(&self) -> bool {
-        self.0.state().is_held()
-    }
-
-    #[inline]
-    fn is_locked_exclusive(&self) -> bool {
-        self.0.state().is_held_exclusively()
+    forward! {
+        unsafe fn unlock_shared(lock, _: GuardNoSend) = lock.unlock(Self::READ);
+        unsafe fn unlock_exclusive(lock, _: GuardNoSend) = lock.unlock(Exclusive);
     }
 }
 
 // SAFETY: as for `RawRwLock`. A bump cannot unwind.
 unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockFair for RawRwLock<RECURSIVE> {
-    #[inline]
-    unsafe fn unlock_shared_fair(&self, _: GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.unlock_fair(Self::READ) };
-    }
-
-    #[inline]
-    unsafe fn unlock_exclusive_fair(&self, _: GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.unlock_fair(Exclusive) };
-    }
-
-    #[inline]
-    unsafe fn bump_shared(&self, _: &mut GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.bump(Self::READ) };
-    }
-
-    #[inline]
-    unsafe fn bump_exclusive(&self, _: &mut GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.bump(Exclusive) };
+    forward! {
+        unsafe fn unlock_shared_fair(lock, _: GuardNoSend) = lock.unlock_fair(Self::READ);
+        unsafe fn unlock_exclusive_fair(lock, _: GuardNoSend) = lock.unlock_fair(Exclusive);
+        unsafe fn bump_shared(lock, _: &mut GuardNoSend) = lock.bump(Self::READ);
+        unsafe fn bump_exclusive(lock, _: &mut GuardNoSend) = lock.bump(Exclusive);
     }
 }
 
 // SAFETY: as for `RawRwLock`.
 unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockDowngrade for RawRwLock<RECURSIVE> {
-    #[inline]
-    unsafe fn downgrade(&self, guard: GuardNoSend) -> GuardNoSend {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.downgrade(Exclusive, Self::READ) };
-        guard
+    forward! {
+        unsafe fn downgrade(lock, _: GuardNoSend) -> GuardNoSend =
+            { lock.downgrade(Exclusive, Self::READ); GuardNoSend::new() };
     }
 }
 
@@ -174,28 +125,15 @@ unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockTimed for RawRwLock<RECURS
     type Duration = Duration;
     type Instant = Instant;
 
-    #[inline]
-    #[track_caller]
-    fn try_lock_shared_for(&self, timeout: Duration) -> Option<GuardNoSend> {
-        guard_if(self.0.lock_until(Self::READ, || deadline_after(timeout)))
-    }
-
-    #[inline]
-    #[track_caller]
-    fn try_lock_shared_until(&self, deadline: Instant) -> Option<GuardNoSend> {
-        guard_if(self.0.lock_until(Self::READ, || Some(deadline)))
-    }
-
-    #[inline]
-    #[track_caller]
-    fn try_lock_exclusive_for(&self, timeout: Duration) -> Option<GuardNoSend> {
-        guard_if(self.0.lock_until(Exclusive, || deadline_after(timeout)))
-    }
-
-    #[inline]
-    #[track_caller]
-    fn try_lock_exclusive_until(&self, deadline: Instant) -> Option<GuardNoSend> {
-        guard_if(self.0.lock_until(Exclusive, || Some(deadline)))
+    forward! {
+        fn try_lock_shared_for(lock, timeout: Duration) -> Option<GuardNoSend> =
+            guard_if(lock.lock_until(Self::READ, || deadline_after(timeout)));
+        fn try_lock_shared_until(lock, deadline: Instant) -> Option<GuardNoSend> =
+            guard_if(lock.lock_until(Self::READ, || Some(deadline)));
+        fn try_lock_exclusive_for(lock, timeout: Duration) -> Option<GuardNoSend> =
+            guard_if(lock.lock_until(Exclusive, || deadline_after(timeout)));
+        fn try_lock_exclusive_until(lock, deadline: Instant) -> Option<GuardNoSend> =
+            guard_if(lock.lock_until(Exclusive, || Some(deadline)));
     }
 }
 
@@ -203,110 +141,48 @@ unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockTimed for RawRwLock<RECURS
 unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockUpgrade for RawRwLock<RECURSIVE> {
     type UpgradableGuard = GuardNoSend;
 
-    #[inline]
-    #[track_caller]
-    fn lock_upgradable(&self) -> GuardNoSend {
-        self.0.lock(Upgradable);
-        GuardNoSend::new()
+    forward! {
+        fn lock_upgradable(lock) -> GuardNoSend = { lock.lock(Upgradable); GuardNoSend::new() };
+        fn try_lock_upgradable(lock) -> Option<GuardNoSend> = guard_if(lock.try_lock(Upgradable));
     }
-
-    #[inline]
-    #[track_caller]
-    fn try_lock_upgradable(&self) -> Option<GuardNoSend> {
-        guard_if(self.0.try_lock(Upgradable))
-    }
-
-    #[inline]
-    unsafe fn unlock_upgradable(&self, _: GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.unlock(Upgradable) };
-    }
-
-    #[inline]
-    #[track_caller]
-    unsafe fn upgrade(&self, guard: GuardNoSend) -> GuardNoSend {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.upgrade_until(|| None) };
-        guard
-    }
-
-    #[inline]
-    #[track_caller]
-    unsafe fn try_upgrade(&self, guard: GuardNoSend) -> Upgraded {
-        // SAFETY: the caller holds the lock in this mode.
-        if unsafe { self.0.try_upgrade() } {
-            Ok(guard)
-        } else {
-            Err(guard)
-        }
+    forward! {
+        unsafe fn unlock_upgradable(lock, _: GuardNoSend) = lock.unlock(Upgradable);
+        unsafe fn upgrade(lock, _: GuardNoSend) -> GuardNoSend =
+            { lock.upgrade_until(|| None); GuardNoSend::new() };
+        unsafe fn try_upgrade(lock, _: GuardNoSend) -> Upgraded = upgraded_if(lock.try_upgrade());
     }
 }
 
 // SAFETY: as for `RawRwLockFair`.
 unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockUpgradeFair for RawRwLock<RECURSIVE> {
-    #[inline]
-    unsafe fn unlock_upgradable_fair(&self, _: GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.unlock_fair(Upgradable) };
-    }
-
-    #[inline]
-    unsafe fn bump_upgradable(&self, _: &mut GuardNoSend) {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.bump(Upgradable) };
+    forward! {
+        unsafe fn unlock_upgradable_fair(lock, _: GuardNoSend) = lock.unlock_fair(Upgradable);
+        unsafe fn bump_upgradable(lock, _: &mut GuardNoSend) = lock.bump(Upgradable);
     }
 }
 
 // SAFETY: as for `RawRwLock`.
 unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockUpgradeDowngrade for RawRwLock<RECURSIVE> {
-    #[inline]
-    unsafe fn downgrade_upgradable(&self, guard: GuardNoSend) -> GuardNoSend {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.downgrade(Upgradable, Self::READ) };
-        guard
-    }
-
-    #[inline]
-    unsafe fn downgrade_to_upgradable(&self, guard: GuardNoSend) -> GuardNoSend {
-        // SAFETY: the caller holds the lock in this mode.
-        unsafe { self.0.downgrade(Exclusive, Upgradable) };
-        guard
+    forward! {
+        unsafe fn downgrade_upgradable(lock, _: GuardNoSend) -> GuardNoSend =
+            { lock.downgrade(Upgradable, Self::READ); GuardNoSend::new() };
+        unsafe fn downgrade_to_upgradable(lock, _: GuardNoSend) -> GuardNoSend =
+            { lock.downgrade(Exclusive, Upgradable); GuardNoSend::new() };
     }
 }
 
 // SAFETY: as for `RawRwLock`.
 unsafe impl<const RECURSIVE: bool> lock_api::RawRwLockUpgradeTimed for RawRwLock<RECURSIVE> {
-    #[inline]
-    #[track_caller]
-    fn try_lock_upgradable_for(&self, timeout: Duration) -> Option<GuardNoSend> {
-        guard_if(self.0.lock_until(Upgradable, || deadline_after(timeout)))
+    forward! {
+        fn try_lock_upgradable_for(lock, timeout: Duration) -> Option<GuardNoSend> =
+            guard_if(lock.lock_until(Upgradable, || deadline_after(timeout)));
+        fn try_lock_upgradable_until(lock, deadline: Instant) -> Option<GuardNoSend> =
+            guard_if(lock.lock_until(Upgradable, || Some(deadline)));
     }
-
-    #[inline]
-    #[track_caller]
-    fn try_lock_upgradable_until(&self, deadline: Instant) -> Option<GuardNoSend> {
-        guard_if(self.0.lock_until(Upgradable, || Some(deadline)))
-    }
-
-    #[inline]
-    #[track_caller]
-    unsafe fn try_upgrade_for(&self, guard: GuardNoSend, timeout: Duration) -> Upgraded {
-        // SAFETY: the caller holds the lock in this mode.
-        if unsafe { self.0.upgrade_until(|| deadline_after(timeout)) } {
-            Ok(guard)
-        } else {
-            Err(guard)
-        }
-    }
-
-    #[inline]
-    #[track_caller]
-    unsafe fn try_upgrade_until(&self, guard: GuardNoSend, deadline: Instant) -> Upgraded {
-        // SAFETY: the caller holds the lock in this mode.
-        if unsafe { self.0.upgrade_until(|| Some(deadline)) } {
-            Ok(guard)
-        } else {
-            Err(guard)
-        }
+    forward! {
+        unsafe fn try_upgrade_for(lock, _: GuardNoSend, timeout: Duration) -> Upgraded =
+            upgraded_if(lock.upgrade_until(|| deadline_after(timeout)));
+        unsafe fn try_upgrade_until(lock, _: GuardNoSend, deadline: Instant) -> Upgraded =
+            upgraded_if(lock.upgrade_until(|| Some(deadline)));
     }
 }

@@ -12,4 +12,5 @@ mod table;
 pub(crate) use condition::{Condition, Outcome};
 pub(crate) use guard::QueueGuard;
 pub(crate) use list::{NoUnwind, Request, Waiter, WaiterRef};
+#[cfg(any(test, feature = "profile"))]
 pub(crate) use table::for_each_waiter;

@@ -2,8 +2,8 @@
 
 use super::slow_path::SlowPath;
 use super::word::Word;
-use crate::accounting::{Charge, Label, LockType, WaitTimer, report};
-use crate::policy::{self, Spin, Thrashing};
+use crate::accounting::{self, Charge, Label, LockType, WaitTimer, report};
+use crate::policy::{self, Recent, Spin, Thrashing};
 use crate::queue::{NoUnwind, Request, Waiter, WaiterRef};
 use crate::shim::atomic::Ordering::{Acquire, Relaxed};
 use crate::state::{Mode, State};
@@ -138,11 +138,7 @@ enum Next {
 impl Wait<'_> {
     /// Spins outside the queue, where the holder need not know of it. True if that got the lock.
     fn spin(&mut self) -> bool {
-        let is_rwlock = self.request.label.lock_type == LockType::RwLock;
-        let thrashing = THRASHING.with(|thrashing| {
-            thrashing.set(thrashing.get().at_next_wait(self.timer.recent(), is_rwlock));
-            thrashing.get()
-        });
+        let thrashing = self.note_thrashing();
         if self.timer.keeps_everything() {
             return false;
         }
@@ -165,6 +161,20 @@ impl Wait<'_> {
             }
             may_attempt = true;
         }
+    }
+
+    #[inline]
+    fn note_thrashing(&self) -> Thrashing {
+        let (last_wait, since_last_wait) = self.timer.last_wait();
+        let recent = Recent {
+            last_wait,
+            since_last_wait,
+            attempt_cost: accounting::attempt_cost(),
+        };
+        let is_rwlock = self.request.label.lock_type == LockType::RwLock;
+        let thrashing = THRASHING.with(Cell::get).at_next_wait(recent, is_rwlock);
+        THRASHING.with(|slot| slot.set(thrashing));
+        thrashing
     }
 
     /// Charges the holder and takes this thread's stack, if the next attempt is to be sampled.

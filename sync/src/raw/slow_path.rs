@@ -1,13 +1,7 @@
 //! A word with its wait queue locked: every decision about whom to wake or hand the lock to.
 //!
-//! Each exit restores these, so that no parked waiter is forgotten and no hold goes uncharged:
-//!
-//! 1. If a waiter is parked, then `CONTENDED` is set, or another waiter is awake and so will come
-//!    here again.
-//! 2. If the drainer is parked, or the head is parked and starving, then `CONTENDED` is set.
-//! 3. If the account has a hold open, or the lock has a pending charge, then `CONTENDED` is set.
-//!
-//! docs/lock-engine.md says what they buy.
+//! Each exit restores invariants 1 to 3 of docs/lock-engine.md, so that no parked waiter is
+//! forgotten and no hold goes uncharged.
 
 use super::word::Word;
 use crate::accounting::{self, Charge, Charges, Hold};
@@ -199,10 +193,9 @@ impl<'a> SlowPath<'a> {
         self.queue.drainer.filter(|drainer| drainer.is_parked())
     }
 
-    /// Restores the invariants at the top of the file, and sets the countdown.
+    /// Restores invariants 1 to 3, and sets the countdown.
     fn restore_invariants(&mut self) {
-        // Once an unlock has freed the lock, only a queued waiter keeps its memory alive: the next
-        // holder may drop it.
+        // Invariant 6: with no waiter to keep it alive, the word may be gone.
         if self.queue.is_empty() {
             return;
         }
@@ -231,10 +224,9 @@ impl<'a> SlowPath<'a> {
         let changing_hands = self.queue.handing_off || drained;
         let account = &self.queue.account;
         let unseen_hold = account.hold().is_none() && account.has_waiters() && !changing_hands;
-        let needed = unseen_hold
-            || account.hold().is_some()
-            || self.needs_a_wake_up()
-            || self.parked_drainer().is_some();
+        // Invariants 3, and then 1 and 2.
+        let accounted = unseen_hold || account.hold().is_some();
+        let needed = accounted || self.needs_a_wake_up() || self.parked_drainer().is_some();
         if needed && !state.is_contended() {
             self.word.replace(state, state.contended(), Relaxed)?;
         }

@@ -1,5 +1,5 @@
 use super::{LockResult, MutexGuard, PoisonError};
-use crate::api::deadline_after;
+use crate::api::common::deadline_after;
 use crate::queue::{Condition, Outcome};
 use std::fmt;
 use std::time::{Duration, Instant};
