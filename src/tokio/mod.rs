@@ -35,25 +35,21 @@ mod guard;
 #[cfg(feature = "profile")]
 mod live;
 mod mutex;
-mod mutex_guards;
 mod raw;
 #[cfg(feature = "profile")]
 #[cfg_attr(test, path = "fake_recorder.rs")]
 mod recorder;
 mod request;
 mod rwlock;
-mod rwlock_guards;
 mod semaphore;
 #[cfg_attr(not(feature = "profile"), path = "untracked.rs")]
 mod tracker;
 
 #[cfg(feature = "profile")]
 pub(crate) use live::waited_locks;
-pub use mutex::Mutex;
-pub use mutex_guards::{MappedMutexGuard, MutexGuard, OwnedMappedMutexGuard, OwnedMutexGuard};
-pub use rwlock::RwLock;
-pub use rwlock_guards::{
-    OwnedRwLockMappedWriteGuard, OwnedRwLockReadGuard, OwnedRwLockWriteGuard,
+pub use mutex::{MappedMutexGuard, Mutex, MutexGuard, OwnedMappedMutexGuard, OwnedMutexGuard};
+pub use rwlock::{
+    OwnedRwLockMappedWriteGuard, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock,
     RwLockMappedWriteGuard, RwLockReadGuard, RwLockWriteGuard,
 };
 pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};

@@ -3,10 +3,10 @@
 
 use crate::accounting::deferred::{self, Deferred};
 use crate::accounting::{Label, LockType};
-use crate::keep_frame;
 use crate::policy::Fairness;
 use crate::queue::Request;
 use crate::raw::{Word, acquire, release};
+use crate::shim::keep_frame;
 use crate::state::Mode::Exclusive;
 use spanlock_base::stderr;
 use std::cell::{Cell, UnsafeCell};

@@ -16,6 +16,7 @@
 //! | `holds` | Each thread's list of the locks that it holds |
 //! | `policy` | When to spin, yield, park and be fair |
 //! | `state`, `parker`, `recorder` | The word's bits; sleeping; the clock and the profiles |
+//! | `shim` | Atomics, cells and the futex, or loom's for the models |
 
 // Much of what a waiter writes down is only for the live view to read.
 #![cfg_attr(not(feature = "profile"), allow(dead_code))]
@@ -41,6 +42,7 @@ mod queue;
 mod raw;
 #[cfg_attr(test, path = "tests/recorder.rs")]
 mod recorder;
+mod shim;
 mod state;
 #[cfg(all(test, not(spanlock_loom)))]
 mod tests;
@@ -48,14 +50,5 @@ mod tests;
 #[cfg(not(all(test, spanlock_loom)))]
 pub use api::*;
 
-shim!();
-
 /// Whether this build records contention and lists holders.
 const PROFILED: bool = cfg!(feature = "profile");
-
-/// Goes after a call that may take a stack. Without it the call could be a tail call, and the
-/// function that made it would be missing from that stack.
-#[inline(always)]
-fn keep_frame() {
-    std::hint::black_box(());
-}

@@ -2,10 +2,10 @@
 
 use crate::accounting::{Label, LockType};
 use crate::holds::{self, Holder, Key, Line};
-use crate::keep_frame;
 use crate::policy::Fairness;
 use crate::queue::{Condition, NoUnwind, Outcome, Request};
 use crate::raw::{Word, acquire, release};
+use crate::shim::keep_frame;
 use crate::state::{Mode, State};
 use std::num::NonZeroUsize;
 use std::panic::Location;

@@ -2,7 +2,8 @@
 //! which must not happen inside the allocator's critical sections.
 
 use super::sample::{Profile, Sample};
-use crate::{PROFILED, keep_frame, recorder};
+use crate::shim::keep_frame;
+use crate::{PROFILED, recorder};
 use spanlock_base::clock::Nanos;
 use spanlock_base::errno;
 use spanlock_profiler::contention::{StackId, Weight};

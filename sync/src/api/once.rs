@@ -111,7 +111,7 @@ impl Once {
     pub fn call_once_force<F: FnOnce(OnceState)>(&self, f: F) {
         if !self.is_completed() {
             self.attempt(f);
-            crate::keep_frame();
+            crate::shim::keep_frame();
         }
     }
 

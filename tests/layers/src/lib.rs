@@ -52,7 +52,7 @@ const LAYERS: &[Layers] = &[
     (
         "sync",
         &[
-            "recorder",
+            "shim recorder",
             "parker",
             "state",
             "policy",
