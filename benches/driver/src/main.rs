@@ -9,6 +9,7 @@
 
 mod goal;
 mod machine;
+mod outcome;
 mod plan;
 mod report;
 mod results;

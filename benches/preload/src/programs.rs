@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use bench_worker::{Job, Report, Words};
 
 use crate::redis;
-use crate::tally::{Missing, Tally, output_of};
+use crate::tally::{Missing, Tally, command, output_of};
 
 type Program = fn(&Job, &mut Tally) -> Result<()>;
 
@@ -53,26 +53,6 @@ fn in_scratch_directory(program: Program, job: &Job, tally: &mut Tally) -> Resul
     let directory = tempfile::tempdir()?;
     env::set_current_dir(&directory)?;
     program(job, tally)
-}
-
-/// `line` is the program and its arguments, between spaces. Variables that could point git or cargo
-/// at the user's own files, or change the work, are left out.
-pub fn command(line: &str) -> Command {
-    let mut words = line.split(' ');
-    let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words);
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        let prefixes = ["GIT_", "CARGO_", "RUSTC_", "RUSTFLAGS", "PYTHONMALLOC"];
-        if text != "CARGO_HOME" && prefixes.iter().any(|prefix| text.starts_with(prefix)) {
-            command.env_remove(name);
-        }
-    }
-    command.envs([
-        ("GIT_CONFIG_GLOBAL", "/dev/null"),
-        ("GIT_CONFIG_NOSYSTEM", "1"),
-    ]);
-    command
 }
 
 /// `template` once for each number below `count`, which takes the place of `NUMBER`.

@@ -8,8 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use bench_worker::Job;
 
-use crate::programs::command;
-use crate::tally::{Tally, output_of, preloaded, spawn};
+use crate::tally::{Tally, command, output_of, preloaded, spawn};
 
 const PIPELINE: usize = 32;
 

@@ -10,6 +10,26 @@ use std::{env, fmt, mem};
 use anyhow::{Context, Result, ensure};
 use bench_worker::{Checksum, Report, Value};
 
+/// `line` is the program and its arguments, between spaces. Variables that could point git or cargo
+/// at the user's own files, or change the work, are left out.
+pub fn command(line: &str) -> Command {
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words);
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        let prefixes = ["GIT_", "CARGO_", "RUSTC_", "RUSTFLAGS", "PYTHONMALLOC"];
+        if text != "CARGO_HOME" && prefixes.iter().any(|prefix| text.starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command.envs([
+        ("GIT_CONFIG_GLOBAL", "/dev/null"),
+        ("GIT_CONFIG_NOSYSTEM", "1"),
+    ]);
+    command
+}
+
 /// A program that is not installed.
 #[derive(Debug)]
 pub struct Missing(String);

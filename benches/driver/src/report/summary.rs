@@ -3,6 +3,7 @@
 use super::standing::{self, Standing};
 use super::{Document, figures};
 use crate::goal::Goal;
+use crate::outcome::judge;
 use crate::results::{Results, Row, Series, Unit};
 use crate::stats::{self, Estimate};
 
@@ -127,7 +128,7 @@ fn add_goals(document: &mut Document, results: &Results) {
 }
 
 fn goal_line(goal: &Goal, results: &Results) -> Option<Vec<String>> {
-    let outcome = goal.judge(&results.rows)?;
+    let outcome = judge(goal, &results.rows)?;
     let (limit, measured) = match outcome.unit {
         Some(unit) => (
             figures::quantity(goal.limit(), unit),
