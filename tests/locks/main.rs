@@ -3,17 +3,21 @@
 //!
 //! Run them with `--release` too: only then can the compiler take a holder's frame away.
 
-#![cfg(all(target_os = "linux", feature = "profile"))]
+#![cfg(target_os = "linux")]
 
+#[cfg(feature = "profile")]
 #[path = "../support/decode.rs"]
 mod decode;
+mod fork;
+#[cfg(feature = "profile")]
 mod process;
+#[cfg(feature = "profile")]
 mod stacks;
 
-use decode::Sample;
-use spanlock::profile::Kind;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+#[cfg(feature = "profile")]
+use {decode::Sample, spanlock::profile::Kind};
 
 #[global_allocator]
 static ALLOCATOR: spanlock::Allocator = spanlock::Allocator::new();
@@ -40,6 +44,7 @@ fn eventually(mut condition: impl FnMut() -> bool) {
 }
 
 /// Waits until the live view shows `count` waiters on the lock called `name`.
+#[cfg(feature = "profile")]
 #[track_caller]
 fn until_waiting(name: &str, count: usize) {
     eventually(|| {
@@ -50,6 +55,21 @@ fn until_waiting(name: &str, count: usize) {
     });
 }
 
+/// There is no live view, so this waits until `count` threads called `name` are asleep.
+#[cfg(not(feature = "profile"))]
+#[track_caller]
+fn until_waiting(name: &str, count: usize) {
+    eventually(|| {
+        let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let states = tasks.flat_map(|task| std::fs::read_to_string(task.path().join("stat")));
+        states
+            .filter(|state| state.contains(&format!("({name}) S ")))
+            .count()
+            == count
+    });
+}
+
+#[cfg(feature = "profile")]
 fn total(kind: Kind, lock: &str) -> Duration {
     decode::take(kind).of_lock(lock).map(Sample::delay).sum()
 }
