@@ -8,7 +8,11 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Corruption {
     pub(crate) what: &'static str,
-    pub(crate) address: usize,
+    address: usize,
+}
+
+pub(crate) fn require(holds: bool, what: &'static str, address: usize) -> Result<(), Corruption> {
+    holds.then_some(()).ok_or(Corruption { what, address })
 }
 
 impl fmt::Display for Corruption {

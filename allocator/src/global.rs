@@ -3,7 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout};
 
 use crate::corruption::Corruption;
-use crate::heap;
+use crate::heap::{self, HEAP};
+use crate::stats::Stats;
 
 /// A global allocator that keeps the heap on pre-zeroed huge pages and gives idle memory back.
 ///
@@ -28,31 +29,30 @@ impl Allocator {
     }
 }
 
-// SAFETY: `heap` hands out each block once, with at least the size and alignment asked for, reports
-// failure with null, and aborts where another function would unwind.
+// SAFETY: every call goes to one `GlobalAlloc`.
 unsafe impl GlobalAlloc for Allocator {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller promises a size above zero.
-        unsafe { heap::allocate(layout) }
+        unsafe { HEAP.alloc(layout) }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller promises a size above zero.
-        unsafe { heap::allocate_zeroed(layout) }
+        unsafe { HEAP.alloc_zeroed(layout) }
     }
 
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller promises a live block of ours with this layout.
-        unsafe { heap::free(block, layout) }
+        unsafe { HEAP.dealloc(block, layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: the caller promises a live block of ours with this layout, and a valid new size.
-        unsafe { heap::reallocate(block, layout, new_size) }
+        unsafe { HEAP.realloc(block, layout, new_size) }
     }
 }
 
@@ -62,6 +62,19 @@ unsafe impl GlobalAlloc for Allocator {
 /// that follow are slower. Call it when a phase of work ends, not in a loop.
 pub fn release() {
     heap::release();
+}
+
+/// Finds out where resident memory is.
+///
+/// Allocation keeps no counters for this: the call walks the heap and asks the kernel about each chunk,
+/// so its time grows with the heap. Other threads carry on meanwhile, and their work may be counted in
+/// part. Where the allocator forwards to the system's, only `profiler` is filled in.
+#[must_use]
+pub fn stats() -> Stats {
+    Stats {
+        profiler: spanlock_profiler::resident_bytes(),
+        ..heap::stats()
+    }
 }
 
 /// Checks the heap's invariants, for tests. Other threads may allocate meanwhile.

@@ -15,23 +15,40 @@
 //! | pool | The regions that share a page size: *dense* on huge pages, *sparse* on small ones. |
 //! | bin | Spans of one class, behind a lock. A *shard* is one bin for each class. |
 //! | magazine | A thread's stack of free blocks of one class. Its *cache* is one for each class. |
+//! | store | Whatever holds free memory: the caches, the bins, the freed mappings, each pool. |
+//! | doorbell | The word through which any layer asks for upkeep. |
+//!
+//! # Layers
+//!
+//! Each calls only those below it. One that wants work done above returns that fact, or rings the doorbell.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `front` | Entry points, fast paths, thread-local state |
+//! | `upkeep` | The background thread; releasing, counting, checking and forking every store |
+//! | `caches` | Magazines, threads' caches, and their registry |
+//! | `central` | Bins, and blocks that pass no magazine |
+//! | `pages` | Pools, their page heaps, and mappings |
+//! | `policy` | Every threshold, as functions from numbers to decisions |
+//! | `layout` | Units, size classes, bitmaps, regions, spans |
+//! | `os` | System calls, and the order of the locks |
 //!
 //! # One block's life
 //!
-//! `block` turns the layout into a class and pops the `thread`'s `magazine`. When that is empty, the
-//! `cache` refills it from a `bin`, which takes blocks from a `span` in address order. A bin without free
-//! blocks asks the dense `pool` for a run. The pool's `page_heap` picks the place, in a chunk that the
-//! `background` thread has usually pre-zeroed by then.
+//! An allocation turns the layout into a class and pops the thread's magazine. When that is empty, the
+//! cache refills it from a bin, which takes blocks from a span in address order. A bin without free
+//! blocks asks the dense pool for a run. The pool's page heap picks the place, in a chunk that the
+//! background thread has usually pre-zeroed by then.
 //!
 //! A free pushes the block on the magazine of whichever thread frees it, and writes nothing to the block.
 //! A full magazine gives half of its blocks back to their spans, and empty spans go back to the pool.
-//! From there `chores` and `purge` return whatever stays unused to the kernel.
+//! The doorbell is rung, and the upkeep returns to the kernel whatever `policy` finds has stayed unused.
 //!
 //! The `arena` is a client of all this: it cuts blocks into objects of its own.
 //!
 //! # Locks
 //!
-//! They are taken in the order of `heap/locks.rs`. While one is held nothing allocates, panics, makes a
+//! They are taken in the order of `heap/os/locks.rs`. While one is held nothing allocates, panics, makes a
 //! system call or calls the profiler.
 
 // Loom's locks cannot be statics. The models include the files that they need.
@@ -53,7 +70,7 @@ mod stats;
 
 pub use arena::{AllocErr, AllocOrInitError, Arena};
 pub use corruption::Corruption;
-pub use global::{Allocator, check_heap, release};
+pub use global::{Allocator, check_heap, release, stats};
 #[allow(unused_imports, reason = "the portable heap exports nothing")]
 pub use heap::exports::*;
-pub use stats::{Stats, stats};
+pub use stats::Stats;

@@ -1,5 +1,7 @@
 //! The account of resident memory that users see.
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
 
 /// Where the allocator's resident memory is, in bytes.
@@ -65,18 +67,5 @@ impl fmt::Display for Stats {
             Some(bytes) => write!(f, "{:>10.2} MiB", mebibytes(bytes)),
             None => write!(f, "{:>10}", "unknown"),
         }
-    }
-}
-
-/// Finds out where resident memory is.
-///
-/// Allocation keeps no counters for this: the call walks the heap and asks the kernel about each chunk,
-/// so its time grows with the heap. Other threads carry on meanwhile, and their work may be counted in
-/// part. Where the allocator forwards to the system's, only `profiler` is filled in.
-#[must_use]
-pub fn stats() -> Stats {
-    Stats {
-        profiler: spanlock_profiler::resident_bytes(),
-        ..crate::heap::census()
     }
 }

@@ -5,57 +5,25 @@
 #![cfg(spanlock_loom)]
 #![allow(dead_code, clippy::undocumented_unsafe_blocks)]
 
-#[path = "../src/heap/doorbell.rs"]
+#[path = "../src/heap/pages/doorbell.rs"]
 mod doorbell;
-#[path = "../src/heap/magazine.rs"]
+#[path = "../src/heap/caches/magazine.rs"]
 mod magazine;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use doorbell::{Doorbell, Reasons};
+use loom::sync::atomic::AtomicUsize as Slot;
 use loom::sync::{Arc, Mutex};
 use loom::thread;
-use magazine::{Magazine, Slot};
+use magazine::Magazine;
 
-mod shim {
-    use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-    use std::time::Duration;
+fn pop(magazine: &Magazine) -> Option<usize> {
+    unsafe { magazine.pop() }
+}
 
-    pub use loom::sync::atomic::{AtomicPtr, AtomicUsize};
-    use loom::sync::atomic::{AtomicU32, fence};
-    use loom::sync::{Condvar, Mutex};
-
-    /// `membarrier` promises that a compiler fence on the other side acts as a full one.
-    pub fn light_fence() {
-        fence(SeqCst);
-    }
-
-    #[derive(Default)]
-    pub struct Futex {
-        word: AtomicU32,
-        kernel: Mutex<()>,
-        queue: Condvar,
-    }
-
-    impl std::ops::Deref for Futex {
-        type Target = AtomicU32;
-
-        fn deref(&self) -> &AtomicU32 {
-            &self.word
-        }
-    }
-
-    pub fn futex_wait(futex: &Futex, expected: u32, _: Option<Duration>) {
-        let kernel = futex.kernel.lock().unwrap();
-        if futex.load(Relaxed) == expected {
-            drop(futex.queue.wait(kernel));
-        }
-    }
-
-    pub fn futex_wake(futex: &Futex) {
-        let _kernel = futex.kernel.lock().unwrap();
-        futex.queue.notify_one();
-    }
+fn push(magazine: &Magazine, block: usize) -> bool {
+    unsafe { magazine.push(block) }.is_ok()
 }
 
 /// Runs `owner` on a magazine of blocks 1 and 2 while another thread empties it. It returns the blocks
@@ -63,15 +31,19 @@ mod shim {
 fn race_with_a_taker(owner: fn(&Magazine) -> Vec<usize>, all: &'static [usize]) {
     loom::model(move || {
         let slots: Vec<Slot> = (0..5).map(|_| Slot::default()).collect();
-        let magazine = Arc::new(unsafe { Magazine::new(slots.as_ptr().cast_mut()) });
+        let magazine = Arc::new(Magazine::new(slots.leak()));
         magazine.open(4);
-        assert_eq!((magazine.push(1), magazine.push(2)), (Ok(()), Ok(())));
+        assert!(push(&magazine, 1) && push(&magazine, 2));
         let taker = thread::spawn({
             let magazine = magazine.clone();
             move || {
                 magazine.close();
                 loom::sync::atomic::fence(SeqCst);
-                magazine.blocks().iter().map(Slot::get).collect::<Vec<_>>()
+                magazine
+                    .blocks()
+                    .iter()
+                    .map(|slot| slot.load(Relaxed))
+                    .collect::<Vec<_>>()
             }
         });
         let mut blocks = owner(&magazine);
@@ -81,7 +53,7 @@ fn race_with_a_taker(owner: fn(&Magazine) -> Vec<usize>, all: &'static [usize]) 
         blocks.extend(
             taken
                 .into_iter()
-                .chain(std::iter::from_fn(|| magazine.pop())),
+                .chain(std::iter::from_fn(|| pop(&magazine))),
         );
         blocks.sort_unstable();
         assert_eq!(blocks, all);
@@ -91,7 +63,7 @@ fn race_with_a_taker(owner: fn(&Magazine) -> Vec<usize>, all: &'static [usize]) 
 #[test]
 fn a_block_is_popped_or_taken_and_never_both() {
     race_with_a_taker(
-        |magazine| (0..3).filter_map(|_| magazine.pop()).collect(),
+        |magazine| (0..3).filter_map(|_| pop(magazine)).collect(),
         &[1, 2],
     );
 }
@@ -99,8 +71,8 @@ fn a_block_is_popped_or_taken_and_never_both() {
 #[test]
 fn a_slot_that_is_popped_and_pushed_again_loses_nothing() {
     let owner = |magazine: &Magazine| {
-        let (first, refused) = (magazine.pop(), magazine.push(3).err().map(|_| 3));
-        [first, refused, magazine.pop()]
+        let (first, refused) = (pop(magazine), (!push(magazine, 3)).then_some(3));
+        [first, refused, pop(magazine)]
             .into_iter()
             .flatten()
             .collect()
@@ -111,14 +83,14 @@ fn a_slot_that_is_popped_and_pushed_again_loses_nothing() {
 #[test]
 fn a_sleeping_listener_hears_of_all_work() {
     loom::model(|| {
-        let shared = Arc::new((Doorbell::default(), Mutex::new(0)));
+        let shared = Arc::new((Doorbell::new(), Mutex::new(0)));
         assert!(shared.0.claim());
         let ringer = thread::spawn({
             let shared = shared.clone();
             move || {
                 for _ in 0..2 {
                     *shared.1.lock().unwrap() += 1;
-                    assert!(shared.0.ring(Reasons::CHORES));
+                    shared.0.ring(Reasons::FREED);
                 }
             }
         });
@@ -135,15 +107,15 @@ fn a_sleeping_listener_hears_of_all_work() {
 }
 
 #[test]
-fn a_listener_does_not_leave_work_that_it_was_told_of() {
+fn a_listener_that_leaves_has_seen_the_work_or_left_the_ring_unanswered() {
     loom::model(|| {
-        let shared = Arc::new((Doorbell::default(), Mutex::new(false)));
+        let shared = Arc::new((Doorbell::new(), Mutex::new(false)));
         assert!(shared.0.claim());
         let ringer = thread::spawn({
             let shared = shared.clone();
             move || {
                 *shared.1.lock().unwrap() = true;
-                shared.0.ring(Reasons::CHORES)
+                shared.0.ring(Reasons::FREED);
             }
         });
         let seen = loop {
@@ -153,20 +125,54 @@ fn a_listener_does_not_leave_work_that_it_was_told_of() {
                 break seen;
             }
         };
-        let heard = ringer.join().unwrap();
-        assert!(seen || !heard);
+        ringer.join().unwrap();
+        assert!(seen || shared.0.is_unanswered());
     });
 }
 
 #[test]
 fn only_one_caller_starts_a_listener() {
     loom::model(|| {
-        let doorbell = Arc::new(Doorbell::default());
+        let doorbell = Arc::new(Doorbell::new());
         let other = thread::spawn({
             let doorbell = doorbell.clone();
             move || doorbell.claim()
         });
         assert!(doorbell.claim() != other.join().unwrap());
-        assert_ne!(doorbell.0.load(Relaxed), 0);
+        assert!(doorbell.has_listener());
+    });
+}
+
+#[test]
+fn a_caller_that_answers_sees_the_work_or_leaves_the_ring() {
+    loom::model(|| {
+        let shared = Arc::new((Doorbell::new(), Mutex::new(false)));
+        shared.0.ring(Reasons::FREED);
+        let ringer = thread::spawn({
+            let shared = shared.clone();
+            move || {
+                *shared.1.lock().unwrap() = true;
+                shared.0.ring(Reasons::FREED);
+            }
+        });
+        shared.0.answer();
+        let seen = *shared.1.lock().unwrap();
+        ringer.join().unwrap();
+        assert!(seen || shared.0.is_unanswered());
+    });
+}
+
+#[test]
+fn a_caller_that_answers_does_not_dismiss_a_new_listener() {
+    loom::model(|| {
+        let doorbell = Arc::new(Doorbell::new());
+        doorbell.ring(Reasons::GROWTH);
+        let starter = thread::spawn({
+            let doorbell = doorbell.clone();
+            move || doorbell.claim()
+        });
+        doorbell.answer();
+        assert!(starter.join().unwrap() && doorbell.has_listener());
+        assert!(doorbell.take().overlaps(Reasons::FREED));
     });
 }

@@ -11,40 +11,48 @@ mod glibc;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use spanlock_allocator::{Allocator, raw};
+use spanlock_allocator::raw::{self, Heap, Local, NO_MAGAZINES, Tls};
+use spanlock_base::{errno, process, settings};
+
+/// The quickest thread-local storage, which a library may have only if it is loaded with the program.
+struct InitialExec;
+
+spanlock_base::initial_exec! { fn spanlock_local() -> *const Local = &NO_MAGAZINES; }
+
+impl Tls for InitialExec {
+    #[inline(always)]
+    fn local() -> &'static Local {
+        // SAFETY: the variable starts as a `Local` does, and the reference cannot leave its thread.
+        unsafe { &*spanlock_local() }
+    }
+}
 
 /// The profiler's own allocations must not reach a `malloc` that the program may have wrapped.
 #[global_allocator]
-static ALLOCATOR: Allocator = Allocator::new();
+static HEAP: Heap<InitialExec> = Heap(InitialExec);
 
 /// A preload reaches every short command that a program starts. Below this, huge pages and pre-zeroed
 /// chunks add a tenth to their memory and save them little time.
 const SMALL_HEAP: usize = 64 << 20;
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = {
-    extern "C" fn at_load() {
-        raw::set_small_heap(SMALL_HEAP);
-        // The files of `SPANLOCK_PROFILE_DIR` are the only way to a preloaded program's profiles.
-        // Without them, taking stacks would only cost time and make its unwind tables resident.
-        #[cfg(feature = "profile")]
-        // SAFETY: the name is a C string.
-        if unsafe { libc::getenv(c"SPANLOCK_PROFILE_DIR".as_ptr()) }.is_null() {
-            spanlock_profiler::settings::set_heap_sample_interval(0);
-            spanlock_profiler::settings::set_lock_profile(false);
-        }
+spanlock_base::at_load!(Host, {
+    process::never_unloaded();
+    raw::set_small_heap(SMALL_HEAP);
+    // The files of `SPANLOCK_PROFILE_DIR` are the only way to a preloaded program's profiles.
+    // Without them, taking stacks would only cost time and make its unwind tables resident.
+    // SAFETY: the name is a C string.
+    if unsafe { libc::getenv(c"SPANLOCK_PROFILE_DIR".as_ptr()) }.is_null() {
+        settings::set_heap_sample_interval(0);
+        settings::set_lock_profile(false);
     }
-    at_load
-};
+});
 
 /// What glibc's manual promises of every block, however small, on a 64-bit machine.
 const MIN_ALIGN: usize = 16;
 
 #[cold]
 fn fail(error: c_int) -> *mut c_void {
-    // SAFETY: the address of this thread's `errno` is always valid.
-    unsafe { *libc::__errno_location() = error };
+    errno::set(error);
     null_mut()
 }
 
@@ -61,7 +69,7 @@ fn or_enomem(block: *mut u8) -> *mut c_void {
 
 #[inline(always)]
 fn allocate(size: usize, align: usize) -> *mut c_void {
-    or_enomem(raw::allocate(size, align.max(MIN_ALIGN)))
+    or_enomem(raw::allocate::<InitialExec>(size, align.max(MIN_ALIGN)))
 }
 
 /// # Safety
@@ -70,7 +78,7 @@ fn allocate(size: usize, align: usize) -> *mut c_void {
 unsafe fn release(block: *mut c_void) {
     if !block.is_null() {
         // SAFETY: the caller's promise.
-        unsafe { raw::free(block.cast()) }
+        unsafe { raw::free::<InitialExec>(block.cast()) }
     }
 }
 
@@ -86,7 +94,7 @@ unsafe fn resize(block: *mut c_void, size: usize) -> *mut c_void {
         null_mut()
     } else {
         // SAFETY: the caller's promise.
-        or_enomem(unsafe { raw::reallocate(block.cast(), size, MIN_ALIGN) })
+        or_enomem(unsafe { raw::reallocate::<InitialExec>(block.cast(), size, MIN_ALIGN) })
     }
 }
 
@@ -130,7 +138,7 @@ export_twice! {
     /// Fails with `ENOMEM` if the product overflows.
     fn calloc | __libc_calloc(count: usize, size: usize) -> *mut c_void {
         match count.checked_mul(size) {
-            Some(size) => or_enomem(raw::allocate_zeroed(size, MIN_ALIGN)),
+            Some(size) => or_enomem(raw::allocate_zeroed::<InitialExec>(size, MIN_ALIGN)),
             None => fail(libc::ENOMEM),
         }
     }
@@ -199,7 +207,7 @@ pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, siz
     if !align.is_power_of_two() || align < size_of::<*mut c_void>() {
         return libc::EINVAL;
     }
-    let block = raw::allocate(size, align.max(MIN_ALIGN));
+    let block = raw::allocate::<InitialExec>(size, align.max(MIN_ALIGN));
     if block.is_null() {
         return libc::ENOMEM;
     }

@@ -1,12 +1,12 @@
 //! The blocks that an arena holds, linked through their footers.
 
-use std::alloc::Layout;
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use super::AllocErr;
-use crate::heap;
+use crate::heap::{self, HEAP};
 
 /// The bytes at the end of each block that are not capacity.
 pub const FOOTER: usize = size_of::<Footer>();
@@ -37,8 +37,8 @@ impl Block {
         let (start, zero) = unsafe {
             match usage {
                 Usage::Filled => heap::allocate_to_fill(layout),
-                Usage::Unknown => (heap::allocate(layout), false),
-                Usage::Zeroed => (heap::allocate_zeroed(layout), true),
+                Usage::Unknown => (HEAP.alloc(layout), false),
+                Usage::Zeroed => (HEAP.alloc_zeroed(layout), true),
             }
         };
         let start = NonNull::new(start).ok_or(AllocErr::OUT_OF_MEMORY)?;
@@ -63,7 +63,7 @@ impl Block {
     pub fn resize(&mut self, capacity: usize) -> Result<(), AllocErr> {
         let layout = with_footer(capacity, self.align())?;
         // SAFETY: the block is live and ours, and the new layout is valid and not empty.
-        let start = unsafe { heap::reallocate(self.start.as_ptr(), self.layout, layout.size()) };
+        let start = unsafe { HEAP.realloc(self.start.as_ptr(), self.layout, layout.size()) };
         self.start = NonNull::new(start).ok_or(AllocErr::OUT_OF_MEMORY)?;
         self.layout = layout;
         Ok(())
@@ -74,7 +74,7 @@ impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the block is live, ours, and has this layout.
-        unsafe { heap::free(self.start.as_ptr(), self.layout) }
+        unsafe { HEAP.dealloc(self.start.as_ptr(), self.layout) }
     }
 }
 

@@ -2,11 +2,15 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
-use super::keeping_errno;
-use crate::heap::units::{Address, CHUNK, KIB};
+use spanlock_base::{errno, settings};
 
+use super::address::{Address, KIB, MIB};
+
+/// The only size of huge page that is used. On x86-64 and aarch64 a huge page is what one page of
+/// 8-byte table entries maps, so that 16 KiB and 64 KiB pages make it 32 MiB and 512 MiB.
+pub const HUGE_PAGE: usize = 2 * MIB;
 /// The least page size of the supported processors.
 pub const MIN_PAGE: usize = 4 * KIB;
 /// Since Linux 6.1. The libc crate has it for glibc alone.
@@ -15,13 +19,6 @@ const MADV_COLLAPSE: c_int = 25;
 pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions, and answers this from the auxiliary vector.
     (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize).max(MIN_PAGE)
-}
-
-/// Whether a huge page is one chunk. On x86-64 and aarch64 it is what one page of 8-byte table entries
-/// maps, so that 16 KiB and 64 KiB pages make it 32 MiB and 512 MiB.
-pub fn huge_page_is_a_chunk() -> bool {
-    let page = page_size();
-    page * (page / 8) == CHUNK
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,10 +35,10 @@ fn mmap(at: Option<Address>, len: usize, protection: c_int) -> Result<Address, M
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | fixed;
     let hint = ptr::without_provenance_mut(hint);
     // SAFETY: without `MAP_FIXED` a new mapping replaces nothing.
-    let (mapped, errno) =
-        keeping_errno(|| unsafe { libc::mmap(hint, len, protection, flags, -1, 0) });
+    let (mapped, error) =
+        errno::capture(|| unsafe { libc::mmap(hint, len, protection, flags, -1, 0) });
     if mapped == libc::MAP_FAILED {
-        return Err(match errno {
+        return Err(match error {
             libc::ENOMEM | libc::EAGAIN => MapError::NoMemory,
             _ => MapError::Occupied,
         });
@@ -89,7 +86,7 @@ fn place_aligned(len: usize, align: usize, protection: c_int) -> Option<Address>
     unsafe {
         unmap(outer, start - outer);
         unmap(start + len, outer + padded - (start + len));
-        if keeping_errno(|| libc::mprotect(start.pointer(), len, protection)).0 != 0 {
+        if errno::keep(|| libc::mprotect(start.pointer(), len, protection)) != 0 {
             unmap(start, len);
             return None;
         }
@@ -102,7 +99,7 @@ fn place_aligned(len: usize, align: usize, protection: c_int) -> Option<Address>
 /// The range is the caller's, and nothing in it is used again.
 pub unsafe fn unmap(start: Address, len: usize) -> bool {
     // SAFETY: the caller gives the range up.
-    len == 0 || keeping_errno(|| unsafe { libc::munmap(start.pointer(), len) }).0 == 0
+    len == 0 || errno::keep(|| unsafe { libc::munmap(start.pointer(), len) }) == 0
 }
 
 /// Lengthens a mapping, in place or by moving its pages to a multiple of `align` that `accept` agrees
@@ -119,7 +116,7 @@ pub unsafe fn remap(
     accept: impl FnOnce(Address) -> bool,
 ) -> Option<Address> {
     // SAFETY: without `MREMAP_MAYMOVE` the mapping can only grow into unmapped space.
-    match keeping_errno(|| unsafe { libc::mremap(start.pointer(), len, new_len, 0) }) {
+    match errno::capture(|| unsafe { libc::mremap(start.pointer(), len, new_len, 0) }) {
         (grown, _) if grown != libc::MAP_FAILED => return Some(Address(grown.expose_provenance())),
         (_, libc::ENOMEM) => {}
         _ => return None,
@@ -139,8 +136,8 @@ pub unsafe fn remap(
     let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
     let target = target.pointer::<c_void>();
     // SAFETY: the move replaces only our reservation, and the caller owns the source.
-    let (moved, _) =
-        keeping_errno(|| unsafe { libc::mremap(start.pointer(), len, new_len, flags, target) });
+    let moved =
+        errno::keep(|| unsafe { libc::mremap(start.pointer(), len, new_len, flags, target) });
     (moved != libc::MAP_FAILED).then(|| Address(moved.expose_provenance()))
 }
 
@@ -159,7 +156,7 @@ pub enum Advice {
 
 pub fn advise(start: Address, len: usize, advice: Advice) -> bool {
     // SAFETY: no `Advice` changes what any memory holds.
-    keeping_errno(|| unsafe { libc::madvise(start.pointer(), len, advice as c_int) }).0 == 0
+    errno::keep(|| unsafe { libc::madvise(start.pointer(), len, advice as c_int) }) == 0
 }
 
 /// Asks for huge pages if they are wanted and can be had, otherwise for small ones. Returns which.
@@ -174,7 +171,7 @@ pub fn choose_pages(start: Address, len: usize, huge: bool) -> bool {
 }
 
 pub fn huge_pages_allowed() -> bool {
-    spanlock_profiler::settings::huge_pages() && huge_page_is_a_chunk()
+    settings::huge_pages() && page_size().pow(2) / 8 == HUGE_PAGE
 }
 
 /// Makes a range resident.
@@ -204,7 +201,7 @@ pub unsafe fn discard(start: Address, len: usize) -> bool {
 
 unsafe fn dont_need(start: Address, len: usize) -> bool {
     // SAFETY: the caller gives the contents up.
-    keeping_errno(|| unsafe { libc::madvise(start.pointer(), len, libc::MADV_DONTNEED) }).0 == 0
+    errno::keep(|| unsafe { libc::madvise(start.pointer(), len, libc::MADV_DONTNEED) }) == 0
 }
 
 /// Emulators and sandboxes may report success for advice that they ignore, so try it once on a spare page.
@@ -230,12 +227,12 @@ fn discarding_zeroes() -> bool {
 /// the kernel does not tell, every page counts.
 pub fn for_resident_pages(start: Address, len: usize, mut each: impl FnMut(Address, usize)) {
     let page = page_size();
-    let mut states = [0u8; CHUNK / MIN_PAGE];
-    for offset in (0..len).step_by(CHUNK) {
-        let (from, len) = (start + offset, CHUNK.min(len - offset));
-        // SAFETY: `states` has a byte for every page of a chunk.
-        let (status, _) =
-            keeping_errno(|| unsafe { libc::mincore(from.pointer(), len, states.as_mut_ptr()) });
+    let mut states = [0u8; HUGE_PAGE / MIN_PAGE];
+    for offset in (0..len).step_by(HUGE_PAGE) {
+        let (from, len) = (start + offset, HUGE_PAGE.min(len - offset));
+        // SAFETY: `states` has a byte for every page of this step.
+        let status =
+            errno::keep(|| unsafe { libc::mincore(from.pointer(), len, states.as_mut_ptr()) });
         for (index, state) in states.iter().enumerate().take(len.div_ceil(page)) {
             if status != 0 || state & 1 != 0 {
                 each(from + index * page, page);
@@ -252,9 +249,7 @@ pub fn resident_bytes(start: Address, len: usize) -> usize {
 
 /// The process's anonymous memory on huge pages. This allocates.
 pub fn bytes_on_huge_pages() -> Option<usize> {
-    let rollup = keeping_errno(|| std::fs::read_to_string("/proc/self/smaps_rollup"))
-        .0
-        .ok()?;
+    let rollup = errno::keep(|| std::fs::read_to_string("/proc/self/smaps_rollup")).ok()?;
     let line = rollup
         .lines()
         .find_map(|line| line.strip_prefix("AnonHugePages:"))?;
@@ -263,15 +258,42 @@ pub fn bytes_on_huge_pages() -> Option<usize> {
 
 /// Whether `ulimit -v` or `ulimit -d` makes mapped memory scarce, resident or not.
 pub fn address_space_is_limited() -> bool {
-    [libc::RLIMIT_AS, libc::RLIMIT_DATA]
-        .into_iter()
-        .any(|resource| {
-            let mut limit = libc::rlimit {
-                rlim_cur: libc::RLIM_INFINITY,
-                rlim_max: 0,
-            };
-            // SAFETY: `limit` is a place for the result.
-            keeping_errno(|| unsafe { libc::getrlimit(resource, &mut limit) });
-            limit.rlim_cur != libc::RLIM_INFINITY
+    let is_limited = |resource| {
+        let mut limit = libc::rlimit {
+            rlim_cur: libc::RLIM_INFINITY,
+            rlim_max: 0,
+        };
+        // SAFETY: `limit` is a place for the result.
+        errno::keep(|| unsafe { libc::getrlimit(resource, &mut limit) });
+        limit.rlim_cur != libc::RLIM_INFINITY
+    };
+    is_limited(libc::RLIMIT_AS) || is_limited(libc::RLIMIT_DATA)
+}
+
+/// `N` words that start as zero, are mapped when first wanted, and then stay for good.
+pub struct LazyTable<const N: usize>(AtomicUsize);
+
+impl<const N: usize> LazyTable<N> {
+    pub const fn new() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    pub fn get(&self) -> Option<&[AtomicUsize; N]> {
+        let table = Address(self.0.load(Relaxed)).pointer::<[AtomicUsize; N]>();
+        // SAFETY: it is null, or a mapping of that size which is never unmapped.
+        unsafe { table.as_ref() }
+    }
+
+    /// Returns `None` when memory has run out.
+    pub fn get_or_map(&self) -> Option<&[AtomicUsize; N]> {
+        self.get().or_else(|| {
+            let len = size_of::<[AtomicUsize; N]>();
+            let new = map(len)?;
+            if self.0.compare_exchange(0, new.0, Relaxed, Relaxed).is_err() {
+                // SAFETY: another thread's table was installed, so nothing knows of this one.
+                unsafe { unmap(new, len) };
+            }
+            self.get()
         })
+    }
 }

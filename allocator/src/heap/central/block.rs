@@ -1,0 +1,248 @@
+//! Blocks that pass no magazine: making them, telling what a block is, and resizing and freeing it.
+
+use super::{bin, density};
+use crate::heap::layout::directory::{self, Mapping};
+use crate::heap::layout::{CHUNK, Class, Region, Run, SLICE, Shard, Slices, Span, Tag};
+use crate::heap::os::{self, Address};
+use crate::heap::pages::{self, DENSE, DOORBELL, Pool, Reasons, SPARSE, Usage, mapping};
+use crate::heap::policy::{self, MAPPING_CHARGE};
+
+/// What the caller means to do with a block that is not small.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Plain,
+    /// It must be zero. Such blocks are often tables that stay mostly untouched.
+    Zeroed,
+    /// It replaces a block that was outgrown.
+    Growing,
+    /// All of it will be written soon.
+    Filled,
+}
+
+/// A new block, and whether it is known to be zero.
+pub type NewBlock = (Address, bool);
+
+/// Allocates a block that is not small.
+pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
+    let outgrown = purpose == Purpose::Growing && policy::outgrows_runs(size, DENSE.spare_bytes());
+    if policy::fits_a_run(size, align) && !outgrown {
+        allocate_run(size, align, purpose)
+    } else {
+        allocate_mapping(mapping::length_for(size), align, purpose)
+    }
+}
+
+/// Allocates a small block where its tag can show that it is sampled. It has room for its whole class.
+pub fn allocate_sampled(class: Class) -> Option<NewBlock> {
+    match policy::sampled_class(class) {
+        Some(class) => Some((bin::take_one(Shard::SAMPLED, class)?, false)),
+        None => allocate_run(class.size(), SLICE, Purpose::Filled),
+    }
+}
+
+fn allocate_run(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
+    let len = Slices::covering(size);
+    let grant = match purpose {
+        Purpose::Filled => DENSE.allocate(len, align, Usage::Filled),
+        Purpose::Growing => DENSE.allocate(len, align, Usage::Unknown),
+        Purpose::Zeroed => SPARSE.allocate(len, align, Usage::Unknown),
+        Purpose::Plain => DENSE.reuse(len, align).or_else(|| {
+            if density::expects_filling(size) {
+                return DENSE.allocate(len, align, Usage::Unknown);
+            }
+            let probe = SPARSE.allocate(len, align, Usage::Unknown)?;
+            density::credit().offer_probe(probe.run().start, len.bytes());
+            Some(probe)
+        }),
+    }?;
+    let run = grant.run();
+    // SAFETY: the pool gave us the run.
+    unsafe { Span::at(run.region, run.start).set_slices(len) };
+    run.tag_first(Tag::LARGE);
+    Some((run.start, grant.zero))
+}
+
+fn allocate_mapping(len: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
+    let sparse = purpose == Purpose::Zeroed || len < CHUNK;
+    if let Some(start) = mapping::reuse(len, align, sparse, purpose == Purpose::Growing) {
+        return Some((start, false));
+    }
+    let probe = purpose == Purpose::Plain && !sparse && !density::expects_filling(MAPPING_CHARGE);
+    pages::make_room(len);
+    let start = mapping::map(len, align, sparse || probe)?;
+    if probe {
+        density::credit().offer_probe(start, len);
+    }
+    Some((start, true))
+}
+
+/// Zeroes a block on small pages that was used before. Writing is quicker where most of its pages are
+/// resident. Elsewhere the kernel takes the few that are, and the rest stay untouched.
+///
+/// # Safety
+///
+/// The block is the caller's.
+pub unsafe fn clear(start: Address, size: usize) {
+    let page = os::page_size();
+    let first = (start + (page - 1)).align_down(page);
+    let end = (start + size).align_down(page);
+    // SAFETY: every range lies in the block, and the one that is discarded is whole pages.
+    unsafe {
+        let sparse = first < end && !density::is_filled(first, end - first);
+        if sparse && os::discard(first, end - first) {
+            start.pointer::<u8>().write_bytes(0, first - start);
+            end.pointer::<u8>().write_bytes(0, start + size - end);
+        } else {
+            start.pointer::<u8>().write_bytes(0, size);
+        }
+    }
+}
+
+/// What a live block is.
+#[derive(Clone, Copy)]
+pub enum Block {
+    Small(Class),
+    SampledSmall(Class),
+    Large(Run),
+    Mapping(Mapping),
+}
+
+impl Block {
+    /// # Safety
+    ///
+    /// The block is live and the caller's.
+    #[inline]
+    pub unsafe fn at(start: Address) -> Self {
+        let invalid = || os::fatal("double free or invalid pointer", start);
+        if start.is_aligned(CHUNK) {
+            match directory::mapping_at(start) {
+                Some(mapping) => return Self::Mapping(mapping),
+                None if !directory::is_in_region(start) => return invalid(),
+                None => {}
+            }
+        }
+        // SAFETY: whatever is not a mapping lies in a region.
+        let region = unsafe { Region::containing(start) };
+        let span = Span::at(region, start);
+        let block = match region.tag(start) {
+            Tag::LARGE | Tag::SAMPLED_LARGE if start.is_aligned(SLICE) => {
+                Some(Self::Large(region.run(start, span.slices())))
+            }
+            // A sampled span is one slice, so this descriptor is the span's.
+            Tag::SAMPLED_SPAN => span.bin().map(|bin| Self::SampledSmall(bin.class)),
+            tag => tag.class().map(Self::Small),
+        };
+        block.unwrap_or_else(invalid)
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::Small(class) | Self::SampledSmall(class) => class.size(),
+            Self::Large(run) => run.len.bytes(),
+            Self::Mapping(mapping) => mapping.len,
+        }
+    }
+
+    /// Whether resizing it in place to `size` would change nothing.
+    pub fn is_right_for(self, size: usize) -> bool {
+        match self {
+            Self::Small(_) | Self::SampledSmall(_) => false,
+            Self::Large(run) => Slices::covering(size) == run.len,
+            Self::Mapping(mapping) => size <= mapping.len && mapping.len - size < CHUNK,
+        }
+    }
+
+    pub fn is_sampled(self) -> bool {
+        match self {
+            Self::Small(_) => false,
+            Self::SampledSmall(_) => true,
+            Self::Large(run) => run.region.tag(run.start) == Tag::SAMPLED_LARGE,
+            Self::Mapping(mapping) => mapping.sampled,
+        }
+    }
+
+    /// For a small block its span decides.
+    pub fn set_sampled(self, sampled: bool) {
+        match self {
+            Self::Small(_) | Self::SampledSmall(_) => {}
+            Self::Large(run) if sampled => run.tag_first(Tag::SAMPLED_LARGE),
+            Self::Large(run) => run.tag_first(Tag::LARGE),
+            Self::Mapping(mapping) => directory::insert(Mapping { sampled, ..mapping }),
+        }
+    }
+
+    /// Frees the block, past any cache. Returns whether that gave the pages any memory.
+    ///
+    /// # Safety
+    ///
+    /// This is the live block at `start`, and the caller gives it up.
+    pub unsafe fn free(self, start: Address) -> bool {
+        let mut to_pages = true;
+        // SAFETY: the caller's promise is the one that each of these needs.
+        unsafe {
+            match self {
+                Self::Small(class) | Self::SampledSmall(class) => {
+                    to_pages = bin::give_back(class, &[start.0.into()]);
+                }
+                Self::Large(run) => {
+                    run.tag_first(Tag::NONE);
+                    Pool::of(run).free([run]);
+                }
+                Self::Mapping(mapping) => {
+                    density::credit().refund(if mapping.sparse { 0 } else { MAPPING_CHARGE });
+                    mapping::free(mapping);
+                }
+            }
+        }
+        DOORBELL.ring(Reasons::FREED);
+        to_pages
+    }
+}
+
+/// Changes a large block's length where it is. Returns false if it has to move, or had better.
+///
+/// # Safety
+///
+/// The run is a live large block and the caller's, who gives up whatever lies past `size`.
+pub unsafe fn resize_run(run: Run, size: usize, align: usize) -> bool {
+    let outgrown = |size| policy::outgrows_runs(size, DENSE.spare_bytes());
+    // Copying it now is the cheapest that it will ever be.
+    if !policy::fits_a_run(size, align) || outgrown(size) && !outgrown(run.len.bytes()) {
+        return false;
+    }
+    let (pool, len) = (Pool::of(run), Slices::covering(size));
+    let start = run.start + len.min(run.len).bytes();
+    let difference = run.region.run(start, Slices(len.0.abs_diff(run.len.0)));
+    if len > run.len && !pool.extend(difference) {
+        return false;
+    }
+    // SAFETY: the block is the caller's, who gives up its tail.
+    unsafe {
+        Span::at(run.region, run.start).set_slices(len);
+        if len < run.len {
+            pool.free([difference]);
+            // Shrinking says that the memory is not wanted.
+            pool.release_around(difference);
+            DOORBELL.ring(Reasons::FREED);
+        }
+    }
+    true
+}
+
+/// Changes a mapping's length without copying. On failure it holds what it held, where it was.
+///
+/// # Safety
+///
+/// The mapping is live and the caller's, who gives up whatever lies past `size`.
+pub unsafe fn resize_mapping(mapping: Mapping, size: usize, align: usize) -> Option<Address> {
+    let len = mapping::length_for(size);
+    // SAFETY: the caller's promise is the one that both need.
+    unsafe {
+        let mapping = mapping::resize(mapping, len);
+        if mapping.len >= len {
+            return Some(mapping.start);
+        }
+        pages::make_room(len - mapping.len);
+        mapping::remap(mapping, len, align)
+    }
+}

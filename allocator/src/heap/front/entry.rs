@@ -1,0 +1,84 @@
+//! The entry points that are not in `paths`: Rust's, and C's ways to ask about and resize a block.
+
+use std::alloc::{GlobalAlloc, Layout};
+
+use super::thread::Tls;
+use super::{paths, resize};
+use crate::heap::central::block::Block;
+use crate::heap::layout::{Class, Region, Tag};
+use crate::heap::os::Address;
+
+/// The process's one heap as a Rust allocator, with each thread's state in `T`.
+pub struct Heap<T>(pub T);
+
+// SAFETY: the heap hands out each block once, with at least the size and alignment asked for, reports
+// failure with null, and aborts where another function would unwind.
+unsafe impl<T: Tls> GlobalAlloc for Heap<T> {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        paths::allocate::<T>(layout.size(), layout.align())
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        paths::allocate_zeroed::<T>(layout.size(), layout.align())
+    }
+
+    #[inline(always)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let start = Address::of(block);
+        // SAFETY: the caller gives up a live block. One with a small layout lies in a region, and its tag
+        // vouches for the class.
+        unsafe {
+            match Class::tabled(layout.size(), layout.align()) {
+                Some(class) if Region::containing(start).tag(start) == Tag::span(class) => {
+                    paths::push::<T>(class, start)
+                }
+                _ => free_other::<T>(block),
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        let (block, size, align) = (Address::of(block), layout.size(), layout.align());
+        // SAFETY: the caller promises a live block of ours with this layout, and a valid new size.
+        paths::keep_frame(unsafe { resize::resize::<T>(block, size, align, new_size) })
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_other<T: Tls>(block: *mut u8) {
+    // SAFETY: the caller gives up a live block.
+    unsafe { paths::free::<T>(block) }
+}
+
+/// The bytes that a block has room for.
+///
+/// # Safety
+///
+/// The block came from this heap, and is live.
+#[inline]
+pub unsafe fn usable_size(block: *mut u8) -> usize {
+    // SAFETY: the caller's promise is the one that this needs.
+    unsafe { Block::at(Address::of(block)) }.size()
+}
+
+/// Changes a block's size and keeps what fits of its contents. On failure the block stays as it was.
+///
+/// # Safety
+///
+/// The block came from this heap with at least this alignment, and is live. After success it is used
+/// only through the pointer returned.
+#[inline]
+pub unsafe fn reallocate<T: Tls>(block: *mut u8, new_size: usize, align: usize) -> *mut u8 {
+    // SAFETY: the block is live and holds its usable size. `resize` also needs that size to fill its class.
+    unsafe {
+        let (size, block, new_size) = (usable_size(block), Address::of(block), new_size.max(1));
+        if Class::of(size, align).is_none_or(|class| class.size() == size) {
+            resize::resize::<T>(block, size, align, new_size)
+        } else {
+            resize::change_class::<T>(block, size, align, new_size)
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Changes a block's size: where it is, by moving its pages, or by copying.
+
+use std::ptr;
+
+use super::paths::{allocate, allocate_slowly, finish, free, pop, push};
+use super::thread::{Local, Tls};
+use crate::heap::central::block::{self, Block, Purpose};
+use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, Region, Tag};
+use crate::heap::os::Address;
+use crate::heap::policy;
+
+/// Changes a block's size, and keeps its first `size` bytes or as many as fit.
+///
+/// # Safety
+///
+/// The block is live and the caller's, holds `size` bytes, and was allocated with this alignment.
+#[inline(always)]
+pub unsafe fn resize<T: Tls>(
+    block: Address,
+    size: usize,
+    align: usize,
+    new_size: usize,
+) -> *mut u8 {
+    // SAFETY: a block with a small layout lies in a region. Both blocks are live, apart and long enough,
+    // and then the caller gives up the old one, whose tag vouches for its class.
+    unsafe {
+        if let (Some(class), Some(new_class)) =
+            (Class::tabled(size, align), Class::tabled(new_size, align))
+        {
+            if class == new_class {
+                return block.pointer();
+            }
+            if Region::containing(block).tag(block) == Tag::span(class)
+                && T::local().count(new_size)
+            {
+                let moved = pop::<T>(new_class);
+                if !moved.is_null() {
+                    copy_small(block.pointer(), moved, size.min(new_size));
+                    push::<T>(class, block);
+                }
+                return moved;
+            }
+        }
+        resize_other::<T>(block, size, align, new_size)
+    }
+}
+
+/// Most blocks that are resized are too short to be worth a call to `memcpy`.
+///
+/// # Safety
+///
+/// The blocks are apart, and both have room for `len` bytes rounded up to a word.
+#[inline(always)]
+unsafe fn copy_small(from: *const u8, to: *mut u8, len: usize) {
+    let last = (len - 1) & !7;
+    // SAFETY: no range ends after the last word.
+    unsafe {
+        let copy = |offset, len| {
+            to.add(offset)
+                .copy_from_nonoverlapping(from.add(offset), len)
+        };
+        if len <= 16 {
+            copy(0, 8);
+            copy(last, 8);
+        } else if len <= 32 {
+            copy(0, 16);
+            copy(last - 8, 16);
+        } else {
+            copy(0, len);
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`resize`].
+#[inline(never)]
+unsafe extern "C" fn resize_other<T: Tls>(
+    block: Address,
+    size: usize,
+    align: usize,
+    new_size: usize,
+) -> *mut u8 {
+    // Whatever block served a small layout has room for that layout's whole class.
+    if Class::of(new_size, align).is_some_and(|class| Class::of(size, align) == Some(class)) {
+        return block.pointer();
+    }
+    // SAFETY: the caller's promise covers this.
+    unsafe { change_class::<T>(block, size, align, new_size) }
+}
+
+/// As [`resize`], for a block that cannot be assumed to have room for the new size.
+///
+/// # Safety
+///
+/// The block is live and the caller's, holds `size` bytes, and is aligned if the new size is not small.
+#[inline]
+pub unsafe fn change_class<T: Tls>(
+    block: Address,
+    size: usize,
+    align: usize,
+    new_size: usize,
+) -> *mut u8 {
+    let moved = match Class::of(new_size, align) {
+        Some(_) => allocate::<T>(new_size, align),
+        None if new_size >= ADDRESS_SPACE / 2 => return ptr::null_mut(),
+        // SAFETY: the block is live and the caller's.
+        None => match unsafe { resize_without_copy(T::local(), block, align, new_size) } {
+            Some(block) => return block.pointer(),
+            None if policy::is_growing(size, new_size) => {
+                allocate_slowly(T::local(), new_size, align, Purpose::Growing).0
+            }
+            None => allocate_slowly(T::local(), new_size, align, Purpose::Plain).0,
+        },
+    };
+    if !moved.is_null() {
+        // SAFETY: both blocks are live, apart, and long enough. Then the caller gives up the old one.
+        unsafe {
+            moved.copy_from_nonoverlapping(block.pointer(), size.min(new_size));
+            free::<T>(block.pointer());
+        }
+    }
+    moved
+}
+
+/// # Safety
+///
+/// The block is live and the caller's, and the new size is not small.
+#[inline(never)]
+unsafe fn resize_without_copy(
+    local: &Local,
+    start: Address,
+    align: usize,
+    size: usize,
+) -> Option<Address> {
+    // SAFETY: the block is live and the caller's, who gives up what lies past the new size.
+    unsafe {
+        let block = Block::at(start);
+        // For the profile this frees one block and allocates another. The old address must be forgotten
+        // before a move gives it up.
+        let forget = || {
+            if block.is_sampled() {
+                spanlock_profiler::heap::freed(start.0);
+                block.set_sampled(false);
+            }
+            start
+        };
+        let resized = match block {
+            _ if block.is_right_for(size) => return Some(start),
+            Block::Large(run) if block::resize_run(run, size, align) => forget(),
+            Block::Mapping(mut mapping) if size >= CHUNK || !policy::fits_a_run(size, align) => {
+                forget();
+                mapping.sampled = false;
+                block::resize_mapping(mapping, size, align)?
+            }
+            _ => return None,
+        };
+        finish(resized, size, local.is_sampled(size));
+        Some(resized)
+    }
+}

@@ -1,0 +1,214 @@
+//! A thread's state: its way from the first allocation to its exit, and its countdown to a heap sample.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use spanlock_base::{fork, thread::ExitHook};
+use spanlock_profiler::heap as profile;
+
+use crate::heap::caches::{Cache, Magazine, registry};
+use crate::heap::central::{bin, block::Block};
+use crate::heap::layout::{CLASSES, Class, Shard};
+use crate::heap::os::{self, Address};
+use crate::heap::pages::{DOORBELL, Reasons};
+use crate::heap::{policy, upkeep};
+
+/// What a thread without a cache pops and pushes, so that the fast path needs no test for that.
+pub static NO_MAGAZINES: [Magazine; CLASSES] = [const { Magazine::new(&[]) }; _];
+
+/// Small operations that a thread makes before it gets a cache. libc frees a few blocks after the last
+/// destructor has run, and a cache made then would never be destroyed.
+const UNCACHED_OPERATIONS: u8 = 8;
+/// In place of that count: the thread is past its destructor, or cannot have one.
+const NEVER: u8 = u8::MAX;
+
+/// A thread's state. It starts as the address of [`NO_MAGAZINES`] followed by zeroes. It has no
+/// destructor, so it works at any point of a thread's life, and is not `Sync`, so it stays on its thread.
+#[repr(C)]
+pub struct Local {
+    magazines: Cell<&'static [Magazine; CLASSES]>,
+    /// Bytes to allocate before the next heap sample.
+    countdown: Cell<usize>,
+    cache: Cell<Option<&'static Cache>>,
+    /// Bytes refilled, until the thread has settled on a shard.
+    refilled: Cell<u32>,
+    uncached: Cell<u8>,
+    /// Counts magazine misses, and wraps.
+    misses: Cell<u8>,
+    /// The countdown has been drawn at least once.
+    counting: Cell<bool>,
+}
+
+/// A place for each thread's [`Local`].
+pub trait Tls {
+    /// This thread's state.
+    fn local() -> &'static Local;
+}
+
+/// Rust's own thread-local storage, which works wherever the code is loaded.
+pub struct StdTls;
+
+spanlock_base::local! {
+    static LOCAL: Local = Local {
+        magazines: Cell::new(&NO_MAGAZINES),
+        countdown: Cell::new(0),
+        cache: Cell::new(None),
+        refilled: Cell::new(0),
+        uncached: Cell::new(0),
+        misses: Cell::new(0),
+        counting: Cell::new(false),
+    };
+}
+
+impl Tls for StdTls {
+    #[inline(always)]
+    fn local() -> &'static Local {
+        // SAFETY: the state lives as long as its thread, which the reference cannot leave.
+        unsafe { &*LOCAL.with(ptr::from_ref) }
+    }
+}
+
+impl Local {
+    /// The magazine is this thread's, or is never opened.
+    #[inline(always)]
+    pub(super) fn magazine(&self, class: Class) -> &Magazine {
+        // SAFETY: there is one for each class.
+        unsafe { self.magazines.get().get_unchecked(class.index()) }
+    }
+
+    /// Counts an allocation towards the next heap sample. Returns false, and counts nothing, if it may be it.
+    #[inline(always)]
+    pub(super) fn count(&self, size: usize) -> bool {
+        if cfg!(feature = "profile") {
+            let Some(left) = self.countdown.get().checked_sub(size) else {
+                std::hint::cold_path();
+                return false;
+            };
+            self.countdown.set(left);
+        }
+        true
+    }
+
+    /// Counts an allocation, and says whether the heap profile wants it.
+    pub(super) fn is_sampled(&self, size: usize) -> bool {
+        if !self.counting.replace(true) {
+            start_up();
+            profile::note_allocator_in_use();
+            self.countdown.set(profile::next_interval());
+        }
+        if self.count(size) {
+            return false;
+        }
+        // A program that lives on its magazines comes by nowhere else.
+        upkeep::poll();
+        self.countdown.set(profile::next_interval());
+        profile::wants_sample()
+    }
+
+    /// Allocates a small block that the magazine did not have.
+    pub(super) fn refill(&self, class: Class) -> Option<Address> {
+        let Some(cache) = self.cache.get().or_else(|| self.attach()) else {
+            return bin::take_one(Shard::FIRST, class).inspect(|_| upkeep::answer_doorbell());
+        };
+        // SAFETY: the cache is this thread's.
+        let block = unsafe { cache.allocate(class) };
+        if self.refilled.get() < policy::REFILLS_BEFORE_OWN_SHARD {
+            let bytes = (self.magazine(class).len() + 1) * class.size();
+            self.refilled.set(self.refilled.get() + bytes as u32);
+            if self.refilled.get() >= policy::REFILLS_BEFORE_OWN_SHARD {
+                registry::settle(cache);
+            }
+        }
+        self.after_miss();
+        block
+    }
+
+    /// Frees a small block that the magazine refused.
+    ///
+    /// # Safety
+    ///
+    /// The block came from an ordinary span of this class, and the caller gives it up.
+    pub(super) unsafe fn overflow(&self, class: Class, block: Address) {
+        let Some(cache) = self.cache.get().or_else(|| self.attach()) else {
+            // SAFETY: the caller's promise is the one that this needs.
+            return unsafe { free_uncached(Block::Small(class), block) };
+        };
+        // SAFETY: likewise, and the cache is this thread's.
+        unsafe { cache.free(class, block) };
+        self.after_miss();
+    }
+
+    #[inline]
+    fn after_miss(&self) {
+        self.misses.set(self.misses.get().wrapping_add(1));
+        if self.misses.get().is_multiple_of(policy::MISSES_PER_POLL) {
+            upkeep::poll();
+        } else {
+            upkeep::answer_doorbell();
+        }
+    }
+
+    #[cold]
+    fn attach(&self) -> Option<&'static Cache> {
+        start_up();
+        let done = self.uncached.get();
+        if done != UNCACHED_OPERATIONS {
+            self.uncached.set(done.saturating_add(1));
+            return None;
+        }
+        // What follows may come back into the allocator, and must not get here again.
+        self.uncached.set(NEVER);
+        // SAFETY: `detach` takes this thread's state, which outlives the destructors of keys.
+        let armed = unsafe { AT_THREAD_EXIT.arm(NonNull::from(self).cast()) };
+        self.cache.set(armed.then(registry::create).flatten());
+        self.uncached.set(0);
+        (self.cache.get()).inspect(|cache| self.magazines.set(&cache.magazines))
+    }
+}
+
+/// Frees a block past any cache.
+///
+/// # Safety
+///
+/// This is the live block at `start`, and the caller gives it up.
+pub unsafe fn free_uncached(block: Block, start: Address) {
+    if block.is_sampled() {
+        profile::freed(start.0);
+    }
+    // SAFETY: the caller's promise is the one that this needs.
+    if unsafe { block.free(start) } {
+        upkeep::answer_doorbell();
+    }
+}
+
+static AT_THREAD_EXIT: ExitHook = ExitHook::new(detach);
+
+unsafe extern "system" fn detach(local: *mut c_void) {
+    // SAFETY: `attach` armed the hook with this thread's state.
+    let local = unsafe { &*local.cast::<Local>() };
+    local.uncached.set(NEVER);
+    local.magazines.set(&NO_MAGAZINES);
+    if let Some(cache) = local.cache.take() {
+        // SAFETY: the thread has just forgotten its cache.
+        unsafe { registry::destroy(cache) };
+        DOORBELL.ring(Reasons::FREED);
+        upkeep::answer_doorbell();
+    }
+}
+
+/// Sets up what the process needs once, at load or at the first allocation. Nobody waits for it: libc may
+/// allocate in the middle.
+fn start_up() {
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    if !STARTED.load(Relaxed) && !STARTED.swap(true, Relaxed) {
+        fork::register(fork::Part::Heap, &upkeep::FORK_HANDLERS);
+        AT_THREAD_EXIT.prepare();
+    }
+}
+
+spanlock_base::at_load!(Parts, {
+    start_up();
+    os::remember_processors();
+});

@@ -1,0 +1,407 @@
+//! Which slices of a pool are free, and where a new run goes. This is bookkeeping under the pool's lock:
+//! `pool` makes the system calls.
+
+#![forbid(unsafe_code)]
+
+use std::ops::Deref;
+
+use super::store;
+use crate::corruption::{Corruption, require};
+use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, ChunkState, List, REGION, Region, Regions};
+use crate::heap::layout::{Run, SLICE, SLICES_PER_CHUNK, Slices, Tag, bits};
+use crate::heap::{os, policy};
+
+/// A run that has been marked as used.
+pub struct Grant {
+    run: Run,
+    fresh: u128,
+    /// All of it is known to be zero.
+    pub zero: bool,
+    /// It has begun on a chunk that was empty.
+    pub opened_chunk: bool,
+}
+
+impl Grant {
+    pub fn run(&self) -> Run {
+        self.run
+    }
+
+    /// The chunks of its region that have yet to be mapped and advised. Until then the whole of each is
+    /// held, so that nobody else is given a part.
+    pub fn fresh(&self) -> u128 {
+        self.fresh
+    }
+}
+
+/// [`check`](Self::check) states how the lists, the maps and the counts follow from the chunks.
+pub struct PageHeap {
+    regions: Regions,
+    /// Partly used chunks, by their longest free run.
+    partial: [List<Chunk>; SLICES_PER_CHUNK],
+    /// The lists that are not empty.
+    occupied: u64,
+    /// Chunks that are in use or spare.
+    pub held: usize,
+    /// Chunks that are empty and resident.
+    pub spare: usize,
+    /// Grants that still have fresh chunks.
+    pub unfinished: usize,
+}
+
+/// Whoever has the heap may read its regions' state. Only the methods here change it.
+impl Deref for PageHeap {
+    type Target = Regions;
+
+    fn deref(&self) -> &Regions {
+        &self.regions
+    }
+}
+
+fn is_fresh(chunk: &ChunkState) -> bool {
+    chunk.used | chunk.resident == 0
+}
+
+fn list_for(chunk: &ChunkState) -> usize {
+    bits::longest_run(!chunk.used) % SLICES_PER_CHUNK
+}
+
+impl PageHeap {
+    pub const EMPTY: Self = Self {
+        regions: Regions::EMPTY,
+        partial: [List::EMPTY; _],
+        occupied: 0,
+        held: 0,
+        spare: 0,
+        unfinished: 0,
+    };
+
+    pub fn add_region(&mut self, region: &'static Region) {
+        self.regions.push(region);
+    }
+
+    /// Finds room in a partly used chunk.
+    ///
+    /// The chunk whose longest free run is the shortest that fits comes first. That fills up the fuller
+    /// chunks, keeps long runs for long requests, and lets the emptier chunks drain.
+    pub fn find_partial(&self, len: Slices, align: usize) -> Option<Run> {
+        let step = align.div_ceil(SLICE);
+        let sure_fit = self.occupied & u64::MAX.unbounded_shl((len.0 + step - 1) as u32);
+        let chunk = self.partial.get(bits::lowest(sure_fit.into())?)?.first()?;
+        let starts = bits::run_starts((!self[chunk].used).into(), len.0);
+        let slice = bits::lowest(starts & u128::from(bits::multiples(step)))?;
+        Some(chunk.region().run(chunk.start() + slice * SLICE, len))
+    }
+
+    /// Finds room in chunks that are held already.
+    pub fn find_held(&self, len: Slices, align: usize) -> Option<Run> {
+        (self.find_partial(len, align)).or_else(|| self.find_spare(len, align))
+    }
+
+    /// Finds room in empty chunks that are resident.
+    pub fn find_spare(&self, len: Slices, align: usize) -> Option<Run> {
+        (self.spare > 0).then(|| self.find_among(len, align, |maps| maps.spare))?
+    }
+
+    /// Finds the first fit among empty chunks, so that the later ones stay idle and get released. It
+    /// begins in the free end of the chunk before, or blocks of just over a chunk would take two each.
+    pub fn find_among(
+        &self,
+        len: Slices,
+        align: usize,
+        candidates: impl Fn(&ChunkMaps) -> u128,
+    ) -> Option<Run> {
+        self.iter().find_map(|region| {
+            bits::runs(candidates(&self[&region.maps])).find_map(|(first, count)| {
+                let before = self[region.chunk(first.wrapping_sub(1))].used;
+                let free_end = before.leading_zeros() as usize % SLICES_PER_CHUNK * SLICE;
+                let lead_in = free_end & !(align - 1);
+                (lead_in + count * CHUNK >= len.bytes())
+                    .then(|| region.run(region.start() + (first * CHUNK - lead_in), len))
+            })
+        })
+    }
+
+    /// The free slices from the start of a run to the next used one or the end of the chunk.
+    pub fn free_from(&self, run: Run) -> Slices {
+        let used = self[run.region.chunk(run.start.chunk_in_region())].used;
+        Slices((!used >> run.start.slice_in_chunk()).trailing_ones() as usize)
+    }
+
+    /// Whether all of a free run has been used before.
+    pub fn is_dirty(&self, run: Run) -> bool {
+        (run.chunks()).all(|(chunk, mask)| self[chunk].dirty & mask == mask)
+    }
+
+    /// Whether a run that follows a block is all free, and in that block's region.
+    pub fn can_extend_over(&self, run: Run) -> bool {
+        run.end() - run.region.start() <= REGION
+            && (run.chunks()).all(|(chunk, mask)| self[chunk].used & mask == 0)
+    }
+
+    /// Whether a free run should wait once more for the chunks of other grants.
+    pub fn should_wait(&self, run: Run, waited: usize) -> bool {
+        policy::waits_for_chunk(run.len, self.held * CHUNK, self.unfinished, waited)
+            && run.chunks().any(|(chunk, _)| is_fresh(&self[chunk]))
+    }
+
+    /// Marks a free run as used. If the grant has fresh chunks, [`finish`](Self::finish) or
+    /// [`cancel`](Self::cancel) must follow.
+    pub fn reserve(&mut self, run: Run) -> Grant {
+        let (mut fresh, mut zero, mut opened_chunk) = (0, true, false);
+        for (chunk, mask) in run.chunks() {
+            let state = &mut self.regions[chunk];
+            zero &= state.dirty & mask == 0;
+            opened_chunk |= state.used == 0;
+            if is_fresh(state) {
+                fresh |= chunk.bit();
+                self.hold(chunk, u64::MAX);
+            } else {
+                state.resident |= mask;
+                self.hold(chunk, mask);
+            }
+        }
+        self.unfinished += usize::from(fresh != 0);
+        Grant {
+            run,
+            fresh,
+            zero,
+            opened_chunk,
+        }
+    }
+
+    /// Records that a grant's fresh chunks are mapped and advised, and lets go of what it does not need.
+    pub fn finish(&mut self, grant: &mut Grant, huge: bool, populated: bool) {
+        let fresh = std::mem::take(&mut grant.fresh);
+        self.regions[&grant.run.region.maps].mapped |= fresh;
+        self.unfinished = self.unfinished.saturating_sub(1);
+        for (chunk, mask) in grant.run.chunks() {
+            if fresh & chunk.bit() != 0 {
+                let state = &mut self.regions[chunk];
+                state.huge = huge;
+                state.resident = if huge || populated { u64::MAX } else { mask };
+                self.let_go(chunk, !mask);
+            }
+        }
+    }
+
+    /// Undoes a grant whose fresh chunks could not all be mapped, though those in `mapped` were.
+    pub fn cancel(&mut self, grant: Grant, mapped: u128) {
+        self.regions[&grant.run.region.maps].mapped |= mapped;
+        self.unfinished = self.unfinished.saturating_sub(1);
+        for (chunk, mask) in grant.run.chunks() {
+            let fresh = grant.fresh & chunk.bit() != 0;
+            self.let_go(chunk, if fresh { u64::MAX } else { mask });
+        }
+    }
+
+    /// Gives up on a region's unmapped chunks, because something else has been mapped among them.
+    pub fn retire_unmapped(&mut self, region: &Region) {
+        let maps = &mut self.regions[&region.maps];
+        let unmapped = maps.empty & !maps.mapped;
+        maps.empty &= !unmapped;
+        (region.chunks(unmapped)).for_each(|chunk| self.regions[chunk].used = u64::MAX);
+    }
+
+    /// Takes back a run that was in use.
+    pub fn free(&mut self, run: Run) {
+        for (chunk, mask) in run.chunks() {
+            self.regions[chunk].dirty |= mask;
+            self.let_go(chunk, mask);
+        }
+    }
+
+    /// Counts a chunk's free slices as idle from now on.
+    pub fn mark_idle(&mut self, chunk: &Chunk) {
+        self.regions[chunk].idle = !self[chunk].used;
+    }
+
+    /// Records that a chunk in use is about to be collapsed.
+    pub fn mark_huge(&mut self, chunk: &Chunk) {
+        let state = &mut self.regions[chunk];
+        (state.huge, state.resident) = (true, u64::MAX);
+    }
+
+    /// Holds free slices for a system call, and returns whether their chunk was a huge page. From now on
+    /// they do not count as resident: the chunk must not look full enough to collapse, and a release that
+    /// the kernel refuses must not be asked for again and again.
+    pub fn begin_release(&mut self, chunk: &'static Chunk, slices: u64) -> bool {
+        self.hold(chunk, slices);
+        let state = &mut self.regions[chunk];
+        state.resident &= !slices;
+        std::mem::take(&mut state.huge)
+    }
+
+    /// Lets go of those slices, of which some are now zero.
+    pub fn end_release(&mut self, chunk: &'static Chunk, slices: u64, zero: u64, unmapped: bool) {
+        self.regions[&chunk.region().maps].mapped &= !(u128::from(unmapped) * chunk.bit());
+        self.regions[chunk].dirty &= !zero;
+        self.let_go(chunk, slices);
+    }
+
+    /// Marks free slices as used, and no more.
+    fn hold(&mut self, chunk: &'static Chunk, mask: u64) {
+        let state = &mut self.regions[chunk];
+        os::debug_check(state.used & mask == 0, "a used slice taken", chunk.start());
+        state.used |= mask;
+        state.idle &= !mask;
+        self.file(chunk);
+    }
+
+    /// Marks used slices as free, and no more.
+    pub fn let_go(&mut self, chunk: &'static Chunk, mask: u64) {
+        let state = &mut self.regions[chunk];
+        os::debug_check(!state.used & mask == 0, "a free slice freed", chunk.start());
+        state.used &= !mask;
+        self.file(chunk);
+    }
+
+    /// Brings the lists, the region's maps and the counts up to date with a chunk.
+    fn file(&mut self, chunk: &'static Chunk) {
+        let state = &mut self.regions[chunk];
+        let (old, new) = (usize::from(state.list) % SLICES_PER_CHUNK, list_for(state));
+        let (empty, spare) = (state.used == 0, state.used == 0 && state.resident != 0);
+        state.list = new as u8;
+        if empty {
+            state.emptied = store::now();
+        }
+        if old != new && old != 0 {
+            self.partial[old].remove(chunk);
+            self.occupied &= !(u64::from(self.partial[old].first().is_none()) << old);
+        }
+        if old != new && new != 0 {
+            self.partial[new].push_front(chunk);
+            self.occupied |= 1 << new;
+        }
+        if old == 0 || empty {
+            let (maps, bit) = (&mut self.regions[&chunk.region().maps], chunk.bit());
+            let (was_empty, was_spare) = (maps.empty & bit != 0, maps.spare & bit != 0);
+            maps.empty ^= u128::from(empty != was_empty) * bit;
+            maps.spare ^= u128::from(spare != was_spare) * bit;
+            self.spare = self.spare + usize::from(spare) - usize::from(was_spare);
+            self.held += usize::from(!empty || spare);
+            self.held -= usize::from(!was_empty || was_spare);
+        }
+    }
+
+    pub fn check(&self) -> Result<(), Corruption> {
+        let (mut spare, mut listed) = (0, [0; SLICES_PER_CHUNK]);
+        for region in self.iter() {
+            let maps = self[&region.maps];
+            spare += maps.spare.count_ones() as usize;
+            for chunk in region.chunks(!1) {
+                let (state, start) = (&self[chunk], chunk.start());
+                let is = |map| map & chunk.bit() != 0;
+                let filed = usize::from(state.list) == list_for(state)
+                    && is(maps.empty) == (state.used == 0)
+                    && is(maps.spare) == (state.used == 0 && state.resident != 0)
+                    && (is(maps.mapped) || state.resident == 0);
+                require(filed, "a chunk is misfiled", start.0)?;
+                for free in bits::positions((!state.used).into()).map(|at| start + at * SLICE) {
+                    require(
+                        region.tag(free) == Tag::NONE,
+                        "a free slice is in use",
+                        free.0,
+                    )?;
+                }
+                listed[list_for(state)] += 1;
+            }
+        }
+        let lists_agree = (1..SLICES_PER_CHUNK).all(|list| {
+            self.partial[list].iter().count() == listed[list]
+                && (self.occupied >> list & 1 != 0) == (listed[list] > 0)
+        });
+        let counted = lists_agree && spare == self.spare && spare <= self.held;
+        require(
+            counted,
+            "a pool's counts are wrong",
+            os::Address::of(self).0,
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::heap::layout::PoolId;
+
+    /// A heap whose chunks are never mapped: placement does not look at them.
+    fn heap() -> Box<PageHeap> {
+        let mut heap = Box::new(PageHeap::EMPTY);
+        heap.add_region(Region::create(PoolId::Dense).unwrap());
+        heap
+    }
+
+    fn take(heap: &mut PageHeap, len: usize, align: usize) -> Run {
+        let empty = heap.find_among(Slices(len), align, |maps| maps.empty);
+        let mut grant = heap.reserve(heap.find_held(Slices(len), align).or(empty).unwrap());
+        heap.finish(&mut grant, true, false);
+        grant.run
+    }
+
+    #[test]
+    fn short_runs_wait_for_a_chunk_that_is_being_made_ready() {
+        let mut heap = heap();
+        let next = |heap: &PageHeap, len| heap.find_among(len, CHUNK, |maps| maps.empty).unwrap();
+        assert!(!heap.should_wait(next(&heap, Slices(1)), 0));
+        let mut grant = heap.reserve(next(&heap, Slices(1)));
+        assert!(heap.should_wait(next(&heap, Slices(1)), 0));
+        assert!(!heap.should_wait(next(&heap, Slices(64)), 0));
+        heap.finish(&mut grant, true, true);
+        assert!(!heap.should_wait(next(&heap, Slices(1)), 0));
+    }
+
+    #[test]
+    fn the_check_notices_a_block_in_free_slices_and_a_misfiled_chunk() {
+        let mut heap = heap();
+        let run = take(&mut heap, 3, 1);
+        run.tag_first(Tag::LARGE);
+        assert_eq!(heap.check(), Ok(()));
+        heap.free(run);
+        assert_eq!(heap.check().unwrap_err().what, "a free slice is in use");
+        heap.regions[run.chunks().next().unwrap().0].used = 1;
+        assert_eq!(heap.check().unwrap_err().what, "a chunk is misfiled");
+    }
+
+    #[test]
+    fn long_runs_are_packed_across_chunks() {
+        let mut heap = heap();
+        let [first, second, third] = [65, 65, 63].map(|len| take(&mut heap, len, 1));
+        assert_eq!((second.start, third.start), (first.end(), second.end()));
+    }
+
+    #[test]
+    fn a_run_goes_to_the_tightest_chunk_that_fits() {
+        let mut heap = heap();
+        let [roomy, tight, too_tight] = [40, 58, 62].map(|len| take(&mut heap, len, CHUNK));
+        assert_eq!(take(&mut heap, 4, 1).start, tight.end());
+        assert_eq!(take(&mut heap, 4, 1).start, roomy.end());
+        assert_eq!(
+            heap.free_from(too_tight.region.run(too_tight.end(), Slices(1))),
+            Slices(2)
+        );
+    }
+
+    #[test]
+    fn random_runs_never_overlap_and_every_chunk_empties_again() {
+        let (mut heap, mut rng) = (heap(), fastrand::Rng::with_seed(2));
+        let mut live: Vec<Run> = Vec::new();
+        for _ in 0..20_000 {
+            if live.len() > 60 || !live.is_empty() && rng.bool() {
+                heap.free(live.swap_remove(rng.usize(..live.len())));
+            } else {
+                let (longest, align) = (1 << rng.usize(..8), SLICE << rng.usize(..7));
+                let run = take(&mut heap, rng.usize(1..=longest), align);
+                assert!(run.start.is_aligned(align));
+                assert!(
+                    live.iter()
+                        .all(|other| other.end() <= run.start || run.end() <= other.start)
+                );
+                live.push(run);
+            }
+        }
+        assert_eq!(heap.check(), Ok(()));
+        live.into_iter().for_each(|run| heap.free(run));
+        assert_eq!((heap.occupied, heap.spare), (0, heap.held));
+        assert_eq!(heap[&heap.after(None).unwrap().maps].empty, !1);
+    }
+}

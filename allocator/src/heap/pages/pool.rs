@@ -1,0 +1,180 @@
+//! Pools: a page heap behind a lock, and the system calls that fill and empty its chunks.
+//!
+//! Slices are marked as used while a system call works on them, so that no lock is held meanwhile.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::page_heap::{Grant, PageHeap};
+use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, PoolId, Region, Run, SLICE, bits};
+use crate::heap::os::locks::{self, InnerLock};
+use crate::heap::os::{self, Advice, Fork, MapError};
+
+/// What is known of how a run will be used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    /// All of it will be written soon, so pre-zeroing it pays.
+    Filled,
+    /// It may stay mostly untouched.
+    Unknown,
+    /// It is being pre-zeroed ahead of demand.
+    Spare,
+}
+
+pub struct Pool {
+    pub(super) id: PoolId,
+    heap: InnerLock<PageHeap>,
+    /// Copies of the heap's counts, for decisions that can bear to be a little late.
+    held: AtomicUsize,
+    spare: AtomicUsize,
+}
+
+/// Spans, and large blocks that are likely to be filled.
+pub static DENSE: Pool = Pool::new(PoolId::Dense);
+/// Caches, and large blocks that may stay mostly untouched.
+pub static SPARSE: Pool = Pool::new(PoolId::Sparse);
+
+impl Pool {
+    const fn new(id: PoolId) -> Self {
+        Self {
+            id,
+            heap: InnerLock::new(PageHeap::EMPTY),
+            held: AtomicUsize::new(0),
+            spare: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn of(run: Run) -> &'static Self {
+        match run.region.pool {
+            PoolId::Dense => &DENSE,
+            PoolId::Sparse => &SPARSE,
+        }
+    }
+
+    /// Runs `work` under the pool's lock.
+    #[inline]
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut PageHeap) -> T) -> T {
+        let mut heap = self.heap.lock(&locks::PAGE_HEAP);
+        let result = work(&mut heap);
+        self.held.store(heap.held, Relaxed);
+        self.spare.store(heap.spare, Relaxed);
+        result
+    }
+
+    pub(super) fn pass_lock(&self, fork: &Fork) {
+        fork.pass(&self.heap);
+    }
+
+    /// The bytes in chunks that are in use or spare.
+    pub fn held_bytes(&self) -> usize {
+        self.held.load(Relaxed) * CHUNK
+    }
+
+    /// The bytes in chunks that are empty and resident.
+    pub fn spare_bytes(&self) -> usize {
+        self.spare.load(Relaxed) * CHUNK
+    }
+
+    /// Each region, with its maps as they were when it was reached.
+    pub(super) fn regions(&self) -> impl Iterator<Item = (&'static Region, ChunkMaps)> {
+        let after = |last| self.with(|heap| heap.after(last).map(|next| (next, heap[&next.maps])));
+        std::iter::successors(after(None), move |&(region, _)| after(Some(region)))
+    }
+
+    /// # Safety
+    ///
+    /// The runs came from this pool, and the caller gives them up.
+    pub unsafe fn free(&self, runs: impl IntoIterator<Item = Run>) {
+        self.with(|heap| runs.into_iter().for_each(|run| heap.free(run)));
+    }
+
+    /// Maps those of a grant's fresh chunks that are not mapped, or cancels it.
+    pub(super) fn map(&self, grant: Grant) -> Result<Grant, MapError> {
+        let region = grant.run().region;
+        let unmapped = grant.fresh() & !self.with(|heap| heap[&region.maps].mapped);
+        for (start, len) in region.stretches(unmapped) {
+            if let Err(error) = os::map_at(start, len) {
+                self.with(|heap| {
+                    heap.cancel(grant, unmapped & bits::range(0, start.chunk_in_region()));
+                    if error == MapError::Occupied {
+                        heap.retire_unmapped(region);
+                    }
+                });
+                return Err(error);
+            }
+        }
+        Ok(grant)
+    }
+
+    /// Advises a grant's fresh chunks, which are mapped, and makes them resident if asked to.
+    pub(super) fn finish(&self, grant: &mut Grant, wants_huge: bool, populate: bool) {
+        let mut huge = false;
+        for (start, len) in grant.run().region.stretches(grant.fresh()) {
+            huge |= os::choose_pages(start, len, wants_huge);
+            if populate {
+                // SAFETY: the grant holds the whole of each fresh chunk, and nothing is stored there.
+                unsafe { os::populate(start, len) };
+            }
+        }
+        self.with(|heap| heap.finish(grant, huge, populate));
+    }
+
+    /// Releases a chunk if it is empty, mapped and `due`. Returns whether it was.
+    pub(super) fn release_chunk(
+        &self,
+        chunk: &'static Chunk,
+        unmap: bool,
+        due: impl FnOnce(&PageHeap) -> bool,
+    ) -> bool {
+        let held = self.with(|heap| {
+            let maps = heap[&chunk.region().maps];
+            let due = maps.empty & maps.mapped & chunk.bit() != 0 && due(heap);
+            due.then(|| heap.begin_release(chunk, u64::MAX)).is_some()
+        });
+        if held {
+            // SAFETY: the chunk is held and has no blocks, so neither it nor its descriptors are in use.
+            let (discarded, unmapped) = unsafe {
+                if let Some(page) = chunk.descriptor_page() {
+                    os::discard(page, os::MIN_PAGE);
+                }
+                let discarded = !unmap && os::discard(chunk.start(), CHUNK);
+                // Locked memory cannot be discarded, but it can be unmapped.
+                (discarded, !discarded && os::unmap(chunk.start(), CHUNK))
+            };
+            let zero = if discarded || unmapped { u64::MAX } else { 0 };
+            self.with(|heap| heap.end_release(chunk, u64::MAX, zero, unmapped));
+        }
+        held
+    }
+
+    /// Releases the free pages among the slices that `pick` gives. Returns their bytes, and whether that
+    /// split a huge page.
+    pub(super) fn release_slices(
+        &self,
+        chunk: &'static Chunk,
+        pick: impl FnOnce(&mut PageHeap) -> u64,
+    ) -> (usize, bool) {
+        let per_page = os::page_size().div_ceil(SLICE);
+        let Some((slices, huge)) = self.with(|heap| {
+            let slices = bits::whole_groups(pick(heap) & !heap[chunk].used, per_page);
+            (slices != 0).then(|| (slices, heap.begin_release(chunk, slices)))
+        }) else {
+            return (0, false);
+        };
+        if huge {
+            // Or khugepaged would fill the holes again.
+            os::advise(chunk.start(), CHUNK, Advice::SmallPages);
+            // Or the kernel would keep the whole huge page, though it no longer counts as resident.
+            let first = chunk.start() + slices.trailing_zeros() as usize * SLICE;
+            os::advise(first, os::MIN_PAGE, Advice::Cold);
+        }
+        let mut zero = 0;
+        for (first, count) in bits::runs(slices.into()) {
+            // SAFETY: the slices are held, free, and whole pages.
+            if unsafe { os::discard(chunk.start() + first * SLICE, count * SLICE) } {
+                zero |= bits::range(first, count) as u64;
+            }
+        }
+        self.with(|heap| heap.end_release(chunk, slices, zero, false));
+        (slices.count_ones() as usize * SLICE, huge)
+    }
+}

@@ -1,0 +1,139 @@
+//! A pool as a store: giving its free memory to the kernel, collapsing huge pages, and counting.
+
+#![forbid(unsafe_code)]
+
+use super::page_heap::PageHeap;
+use super::pool::Pool;
+use super::store::{self, Store, Totals};
+use crate::corruption::Corruption;
+use crate::heap::layout::{CHUNK, Chunk, Region, Run, SLICE, Tag};
+use crate::heap::os::{self, Advice, Fork, ForkStage};
+use crate::heap::policy::{self, Outcome, Plan, Scope, Sweep};
+use crate::stats::Stats;
+
+impl Store for Pool {
+    fn count(&self, Totals { stats, .. }: &mut Totals) {
+        for (region, maps) in self.regions() {
+            stats.metadata += os::resident_bytes(region.start(), Region::header_len());
+            (region.chunks(maps.mapped)).for_each(|chunk| self.count_chunk(chunk, stats));
+        }
+    }
+
+    fn release(&self, plan: &Plan, outcome: &mut Outcome) {
+        self.release_empty_chunks(plan, outcome);
+        if plan.slices != Scope::Nothing {
+            self.sweep(plan.slices, outcome);
+        }
+        if plan.collapse && os::huge_pages_allowed() && self.wants_huge_pages(0) {
+            outcome.slices_left |= self.collapse();
+        }
+    }
+
+    fn fork(&self, fork: &Fork) {
+        self.pass_lock(fork);
+        if fork.is(ForkStage::InChild) {
+            // Nobody will finish what other threads had begun.
+            self.with(|heap| heap.unfinished = 0);
+        }
+    }
+
+    fn check(&self) -> Result<(), Corruption> {
+        self.with(|heap| heap.check())
+    }
+}
+
+impl Pool {
+    /// Releases at once the chunks that freeing a run has left empty.
+    pub fn release_around(&self, run: Run) {
+        (run.chunks()).for_each(|(chunk, _)| _ = self.release_chunk(chunk, false, |_| true));
+    }
+
+    fn release_empty_chunks(&self, plan: &Plan, outcome: &mut Outcome) {
+        let unmap = plan.unmap || self.spare_bytes() > 0 && os::address_space_is_limited();
+        for (region, maps) in self.regions() {
+            for chunk in region.chunks(maps.mapped & if unmap { maps.empty } else { maps.spare }) {
+                let due = |heap: &PageHeap| store::now().since(heap[chunk].emptied) >= plan.age;
+                if outcome.bytes < plan.bytes && self.release_chunk(chunk, unmap, due) {
+                    outcome.bytes += CHUNK;
+                }
+            }
+        }
+    }
+
+    /// Releases free slices from the chunks that are partly in use.
+    fn sweep(&self, scope: Scope, outcome: &mut Outcome) {
+        let in_use = (self.regions()).flat_map(|(at, maps)| at.chunks(maps.mapped & !maps.empty));
+        let states = in_use.map(|chunk| self.with(|heap| heap[chunk]));
+        let sweep = Sweep::new(scope, os::page_size(), self.held_bytes(), states);
+        self.change_pages(|chunk| {
+            let (bytes, split) = self.release_slices(chunk, |heap| {
+                let (due, more) = sweep.pick(&heap[chunk]);
+                heap.mark_idle(chunk);
+                outcome.slices_left |= more;
+                due
+            });
+            outcome.bytes += bytes;
+            split
+        });
+    }
+
+    /// Turns nearly full chunks on small pages into huge pages. Returns whether some may be left.
+    fn collapse(&self) -> bool {
+        let mut left = policy::COLLAPSES_PER_SWEEP;
+        self.change_pages(|chunk| {
+            let mark = |heap: &mut PageHeap| {
+                policy::is_worth_collapsing(&heap[chunk]).then(|| heap.mark_huge(chunk))
+            };
+            let due = left > 0 && self.with(mark).is_some();
+            left -= usize::from(due);
+            if due && os::choose_pages(chunk.start(), CHUNK, true) {
+                os::advise(chunk.start(), CHUNK, Advice::Collapse);
+            }
+            due
+        });
+        left == 0
+    }
+
+    /// Calls `change` for each chunk in use, and it says whether it changed the chunk's page size. A region
+    /// in which the sizes then alternate too often gets one advice throughout. Its huge pages stay.
+    fn change_pages(&self, mut change: impl FnMut(&'static Chunk) -> bool) {
+        for (region, maps) in self.regions() {
+            let in_use = region.chunks(maps.mapped & !maps.empty);
+            if in_use.filter(|chunk| change(chunk)).count() == 0 {
+                continue;
+            }
+            let (mapped, huge) = self.with(|heap| {
+                let mapped = heap[&region.maps].mapped;
+                let huge = region.chunks(mapped).filter(|&chunk| heap[chunk].huge);
+                (mapped, huge.map(Chunk::bit).sum())
+            });
+            if policy::alternates_too_often(huge) {
+                for (start, len) in region.stretches(mapped) {
+                    os::advise(start, len, Advice::SmallPages);
+                }
+            }
+        }
+    }
+
+    /// The kernel says which pages are resident, and the heap says what they hold.
+    fn count_chunk(&self, chunk: &Chunk, stats: &mut Stats) {
+        let state = self.with(|heap| heap[chunk]);
+        if state.used | state.dirty | state.resident == 0 {
+            return;
+        }
+        os::for_resident_pages(chunk.start(), CHUNK, |page, len| {
+            for part in (0..len).step_by(SLICE).map(|offset| page + offset) {
+                let bit = 1 << part.slice_in_chunk();
+                let account = match chunk.region().tag(part) {
+                    _ if !state.used & state.dirty & bit != 0 => &mut stats.awaiting_release,
+                    // A chunk that is being made ready is all used, and not yet known to be resident.
+                    _ if state.used & state.resident & bit == 0 => &mut stats.prezeroed,
+                    Tag::CACHE => &mut stats.metadata,
+                    Tag::NONE | Tag::LARGE | Tag::SAMPLED_LARGE => &mut stats.live,
+                    _ => &mut stats.free_in_spans,
+                };
+                *account += len.min(SLICE);
+            }
+        });
+    }
+}

@@ -1,0 +1,132 @@
+//! Gets runs from a pool, and grows the pool for them. Call all of this with no lock held.
+
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+
+use spanlock_base::futex;
+
+use super::budget;
+use super::doorbell::Reasons;
+use super::page_heap::{Grant, PageHeap};
+use super::pool::{Pool, Usage};
+use super::store::DOORBELL;
+use crate::heap::layout::{CHUNK, PoolId, Region, Run, SLICE, SLICES_PER_CHUNK, Slices};
+use crate::heap::os::{self, MapError};
+use crate::heap::policy;
+
+/// New regions to try before concluding that the address space has no room for one.
+const REGION_ATTEMPTS: usize = 32;
+
+static ON_SMALL_PAGES: AtomicUsize = AtomicUsize::new(policy::ON_SMALL_PAGES);
+
+/// Keeps the heap on small pages, with nothing pre-zeroed, until it holds this much.
+pub fn set_small_heap(bytes: usize) {
+    ON_SMALL_PAGES.store(bytes, Relaxed);
+}
+
+impl Pool {
+    /// Whether a new span would go where no block has been before.
+    pub fn would_grow(&self, len: Slices) -> bool {
+        !self.with(|heap| (heap.find_held(len, SLICE)).is_some_and(|run| heap.is_dirty(run)))
+    }
+
+    /// Allocates a run from chunks that the pool holds already.
+    pub fn reuse(&self, len: Slices, align: usize) -> Option<Grant> {
+        self.with(|heap| heap.find_held(len, align).map(|run| heap.reserve(run)))
+    }
+
+    /// Allocates a run, aligned to at most a chunk.
+    pub fn allocate(&self, len: Slices, align: usize, usage: Usage) -> Option<Grant> {
+        self.place(usage, |heap| {
+            (heap.find_held(len, align)).or_else(|| heap.find_among(len, align, |maps| maps.empty))
+        })
+    }
+
+    /// Allocates a run for one or more spans of `len`: as many as lie free in the best place for one,
+    /// up to `most`.
+    pub fn allocate_spans(&self, len: Slices, most: Slices) -> Option<Grant> {
+        self.place(Usage::Filled, |heap| {
+            let first = (heap.find_partial(len, SLICE))
+                .or_else(|| heap.find_spare(len, CHUNK))
+                .or_else(|| heap.find_among(len, CHUNK, |maps| maps.empty))?;
+            let room = heap.free_from(first).min(most);
+            let len = Slices(room.0 - room.0.checked_rem(len.0)?);
+            Some(Run { len, ..first })
+        })
+    }
+
+    /// Allocates the run that follows a block, if it is free.
+    pub fn extend(&self, run: Run) -> bool {
+        let grant = self.with(|heap| heap.can_extend_over(run).then(|| heap.reserve(run)));
+        grant.is_some_and(|grant| self.back(grant, Usage::Unknown).is_ok())
+    }
+
+    /// Makes one more chunk spare and zero, if the pool is short of them. Returns whether it did.
+    pub fn prezero_chunk(&self) -> bool {
+        let target = policy::prezeroed_target(self.held_bytes(), ON_SMALL_PAGES.load(Relaxed));
+        let len = Slices(SLICES_PER_CHUNK);
+        let find = |heap: &PageHeap| heap.find_among(len, CHUNK, |maps| maps.empty & !maps.spare);
+        let grant = (self.spare_bytes() < target).then(|| self.place(Usage::Spare, find));
+        let Some((chunk, slices)) = grant.and_then(|grant| grant?.run().chunks().next()) else {
+            return false;
+        };
+        if let Some(page) = chunk.descriptor_page() {
+            os::advise(page, os::MIN_PAGE, os::Advice::Populate);
+        }
+        self.with(|heap| heap.let_go(chunk, slices));
+        true
+    }
+
+    fn place(&self, usage: Usage, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
+        for _ in 0..2 * REGION_ATTEMPTS {
+            match self.reserve(&find).map(|grant| self.back(grant, usage)) {
+                Some(Err(MapError::Occupied)) => {}
+                Some(result) => return result.ok(),
+                None => {
+                    Region::create(self.id).map(|new| self.with(|heap| heap.add_region(new)))?
+                }
+            }
+        }
+        None
+    }
+
+    fn reserve(&self, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
+        for waited in 0.. {
+            let grant = self.with(|heap| {
+                find(heap).map(|run| (!heap.should_wait(run, waited)).then(|| heap.reserve(run)))
+            })?;
+            if grant.is_some() {
+                return grant;
+            }
+            futex::wait(&AtomicU32::new(0), 0, Some(policy::CHUNK_WAIT));
+        }
+        None
+    }
+
+    /// Puts memory behind a grant's fresh chunks, or cancels it.
+    fn back(&self, mut grant: Grant, usage: Usage) -> Result<Grant, MapError> {
+        if grant.fresh() != 0 {
+            budget::make_room(grant.fresh().count_ones() as usize * CHUNK);
+            grant = self.map(grant)?;
+            let huge = self.wants_huge_pages(grant.run().len.bytes());
+            self.finish(&mut grant, huge, huge && usage != Usage::Unknown);
+        }
+        if grant.opened_chunk && usage != Usage::Spare {
+            DOORBELL.ring(match usage {
+                Usage::Filled if policy::is_shortage(self.spare_bytes()) => Reasons::ALL,
+                Usage::Filled => Reasons::FREED.and(Reasons::GROWTH),
+                _ => Reasons::FREED,
+            });
+        }
+        Ok(grant)
+    }
+
+    /// Whether the pool is on huge pages once it has touched `more`.
+    pub(super) fn wants_huge_pages(&self, more: usize) -> bool {
+        let mapped = || (self.regions()).flat_map(|(region, maps)| region.stretches(maps.mapped));
+        let resident = || mapped().fold(more, |sum, (at, len)| sum + os::resident_bytes(at, len));
+        self.id == PoolId::Dense
+            && policy::wants_huge_pages(self.held_bytes(), ON_SMALL_PAGES.load(Relaxed), resident)
+    }
+}

@@ -1,0 +1,34 @@
+//! Every threshold, and every decision on what to keep and what to release, as functions from numbers
+//! to decisions. Nothing here locks, reads a clock or calls the kernel.
+//!
+//! Keeping free memory saves page faults, and huge pages and pre-zeroing save more. All three cost
+//! resident memory, so each is allowed in proportion to the evidence that it will pay:
+//!
+//! - **Size** (`size`). A *small* heap gets no background thread and no pre-zeroing, and at first no
+//!   huge pages: their fixed costs would be most of it.
+//! - **Use** (`blocks`). A magazine grows while it misses and shrinks while it does not. Large blocks get
+//!   huge pages while the program is seen to fill them.
+//! - **Age** (`schedule`, `release`). Free memory that is wanted again is usually wanted soon. So it
+//!   moves down only once it has been idle, in *ticks* of a quarter of the release delay:
+//!
+//! | Free memory | Goes to | After |
+//! |---|---|---|
+//! | In an idle thread's cache | Its bins | 2 to 4 ticks |
+//! | In empty spans | The pool | At most 2 ticks |
+//! | In empty chunks and freed mappings | The kernel | 5 ticks |
+//! | In a chunk that is partly used | The kernel | 8 to 16 ticks |
+//!
+//! Age is not waited for when the heap is about to grow past what is free, when there is no thread to
+//! come back later, or when the program asks. Each such decision is a [`Plan`], which every store of free
+//! memory carries out for its own part.
+
+#![forbid(unsafe_code)]
+
+mod blocks;
+mod release;
+mod schedule;
+mod size;
+#[cfg(test)]
+mod tests;
+
+pub use {blocks::*, release::*, schedule::*, size::*};

@@ -1,0 +1,151 @@
+//! When memory is released, and when the background thread starts and sleeps.
+
+use std::time::Duration;
+
+use spanlock_base::clock::Nanos;
+
+use super::release::{Outcome, Plan, Scope};
+use super::size::is_small;
+use crate::heap::layout::Ticks;
+
+const TICKS_PER_DELAY: u32 = 4;
+/// A chunk may have emptied just before a tick, so it has been free for the delay one tick later.
+const RELEASE_AGE: Ticks = Ticks(TICKS_PER_DELAY as u64 + 1);
+/// A thread that has not allocated or freed for this long loses its cached blocks.
+const CACHE_PERIOD: Ticks = Ticks(2);
+/// Slices of a chunk in use are released when they have been free from one sweep to the next.
+const SWEEP_PERIOD: Ticks = Ticks(8);
+const SHORTEST_TICK: Duration = Duration::from_millis(5);
+/// So that a long delay that is shortened again takes effect.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+/// While the heap grows the thread looks this often, which spares allocating threads a system call.
+const POLL: Duration = Duration::from_millis(2);
+/// The heap counts as growing for this long after it last began on a chunk.
+const GROWTH_LASTS: Nanos = Nanos(30_000_000);
+/// After a refusal, no thread is asked for until this much later.
+const RETRY_AFTER: Nanos = Nanos(10_000_000_000);
+/// Rings that the child of a fork answers itself. Programs fork to be alone, for `unshare` or `exec`,
+/// and only a child that goes on to move several MiB gets a thread.
+const RINGS_AFTER_FORK: u8 = 32;
+/// Without the background thread, a thread looks at the clock once in this many misses of its magazines.
+pub const MISSES_PER_POLL: u8 = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Worker {
+    Background,
+    /// A thread in the middle of an allocation or a free.
+    Caller,
+}
+
+pub struct Schedule {
+    pub now: Ticks,
+    last_tick: Nanos,
+    no_thread_before: Nanos,
+    rings_before_thread: u8,
+}
+
+impl Schedule {
+    pub const NEW: Self = Self {
+        now: Ticks(0),
+        last_tick: Nanos(0),
+        no_thread_before: Nanos(0),
+        rings_before_thread: 0,
+    };
+
+    /// Begins the next tick and gives its plan, or says how long to wait before asking again.
+    #[inline]
+    pub fn tick(
+        &mut self,
+        time: Nanos,
+        delay: Duration,
+        worker: Worker,
+        held: usize,
+    ) -> Result<Plan, Duration> {
+        let period = (delay / TICKS_PER_DELAY).max(SHORTEST_TICK);
+        let elapsed = Duration::from(time.since(self.last_tick));
+        if elapsed < period {
+            return Err((period - elapsed).min(LONGEST_SLEEP));
+        }
+        // The background thread misses ticks only while nothing is free, so they must not age what is
+        // free now. Callers miss them whenever the program is quiet.
+        let background = worker == Worker::Background;
+        let most = if background { 1 } else { SWEEP_PERIOD.0 };
+        let before = self.now.0;
+        self.now.0 += most.min(elapsed.div_duration_f64(period) as u64);
+        self.last_tick = time;
+        let due = |period: Ticks| self.now.0 / period.0 > before / period.0;
+        let idle_if = |due| if due { Scope::Idle } else { Scope::Nothing };
+        Ok(Plan {
+            caches: idle_if(due(CACHE_PERIOD) && (background || !is_small(held))),
+            spans: due(CACHE_PERIOD),
+            age: RELEASE_AGE,
+            slices: idle_if(due(SWEEP_PERIOD)),
+            collapse: due(SWEEP_PERIOD) && background,
+            ..Plan::spare(usize::MAX)
+        })
+    }
+
+    /// Whether a caller that finds no background thread should start one, for a heap that is not small.
+    pub fn wants_thread(&mut self, time: Nanos, rung: bool) -> bool {
+        let allowed = self.rings_before_thread == 0 && time >= self.no_thread_before;
+        self.rings_before_thread = self.rings_before_thread.saturating_sub(rung.into());
+        allowed
+    }
+
+    pub fn note_thread_refused(&mut self, time: Nanos) {
+        self.no_thread_before = Nanos(time.0 + RETRY_AFTER.0);
+    }
+
+    pub fn note_fork(&mut self, held: usize) {
+        self.rings_before_thread = if is_small(held) { 0 } else { RINGS_AFTER_FORK };
+    }
+}
+
+/// What the background thread does until its next look.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Sleep {
+    WhileGrowing(Duration),
+    UntilTick(Duration),
+    UntilRung,
+}
+
+/// What the background thread may still have to do.
+#[derive(Default)]
+pub struct Backlog {
+    caches: bool,
+    slices: bool,
+    spare: bool,
+    growing_until: Nanos,
+}
+
+impl Backlog {
+    pub fn note_freed(&mut self) {
+        (self.caches, self.slices, self.spare) = (true, true, true);
+    }
+
+    pub fn note_growth(&mut self, time: Nanos) {
+        self.growing_until = Nanos(time.0 + GROWTH_LASTS.0);
+    }
+
+    pub fn note_tick(&mut self, plan: &Plan, outcome: Outcome, spare: usize) {
+        if plan.caches != Scope::Nothing {
+            // What the caches held may leave free slices that the last sweep did not see.
+            self.slices |= self.caches;
+            self.caches = outcome.caches_left;
+        }
+        if plan.slices != Scope::Nothing {
+            self.slices = outcome.slices_left;
+        }
+        self.spare = spare > 0;
+    }
+
+    pub fn sleep(&self, time: Nanos, until_tick: Duration) -> Sleep {
+        if time < self.growing_until {
+            Sleep::WhileGrowing(until_tick.min(POLL))
+        } else if self.caches || self.slices || self.spare {
+            Sleep::UntilTick(until_tick)
+        } else {
+            Sleep::UntilRung
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What follows from the heap's size. `held` counts whole chunks that are in use or spare.
+
+use std::time::Duration;
+
+use crate::heap::layout::{CHUNK, SLICES_PER_CHUNK, Slices};
+use crate::heap::os::MIB;
+
+/// A heap below this is not worth a thread, pre-zeroing, or interrupting threads for their caches.
+pub const SMALL_HEAP: usize = 16 * MIB;
+/// The part of a small heap that stays on small pages, unless the preload asks for more. A short command
+/// then stays small, and never waits for the kernel to find a huge page.
+pub const ON_SMALL_PAGES: usize = SMALL_HEAP / 4;
+/// The most that is kept pre-zeroed.
+pub const MAX_PREZEROED: usize = 4 * CHUNK;
+
+pub fn is_small(held: usize) -> bool {
+    held < SMALL_HEAP
+}
+
+/// Whether the dense pool's new chunks are huge pages. A small heap has to have touched nearly all of its
+/// part on small pages first; `resident` is asked only then.
+pub fn wants_huge_pages(
+    held: usize,
+    on_small_pages: usize,
+    resident: impl FnOnce() -> usize,
+) -> bool {
+    held > on_small_pages && (!is_small(held) || resident() > on_small_pages / 16 * 15)
+}
+
+/// Whether a thread gives up what its other classes keep for later, before the dense pool touches new
+/// memory for it. In a pool that has only begun, that can be most of what there is.
+pub fn reclaims_before_growth(held: usize) -> bool {
+    held <= ON_SMALL_PAGES
+}
+
+/// How much the dense pool keeps pre-zeroed: enough to ride out a slow huge page, and little beside the
+/// pool. Only its own size counts, since many threads' caches can make the heap large without it.
+pub fn prezeroed_target(held: usize, on_small_pages: usize) -> usize {
+    if is_small(held) || held <= on_small_pages {
+        return 0;
+    }
+    (held / 16).clamp(CHUNK, MAX_PREZEROED)
+}
+
+/// Whether pre-zeroed chunks are about to run out.
+pub fn is_shortage(spare: usize) -> bool {
+    spare <= CHUNK
+}
+
+/// About the time that a huge page takes to clear.
+pub const CHUNK_WAIT: Duration = Duration::from_micros(50);
+
+/// Whether a run should wait for the chunks that are `being_mapped`, and not begin on one more, when it
+/// has `waited` that many times. Otherwise a crowd of threads that run out together takes a chunk each.
+pub fn waits_for_chunk(len: Slices, held: usize, being_mapped: usize, waited: usize) -> bool {
+    being_mapped > held / (32 * CHUNK) && len.0 <= SLICES_PER_CHUNK / 2 && waited < 2000
+}

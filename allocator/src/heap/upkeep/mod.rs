@@ -1,0 +1,9 @@
+//! Work on the whole heap: releasing, counting and checking it, the background thread, and `fork`.
+
+mod background;
+mod fork;
+mod stores;
+
+pub use background::{answer_doorbell, poll};
+pub use fork::FORK_HANDLERS;
+pub use stores::{check, release, stats};

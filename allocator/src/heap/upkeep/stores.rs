@@ -1,0 +1,40 @@
+//! Everything that holds free memory, as one.
+
+#![forbid(unsafe_code)]
+
+use crate::corruption::Corruption;
+use crate::heap::caches::registry::Caches;
+use crate::heap::central::bin::Bins;
+use crate::heap::os;
+use crate::heap::pages::{self, Store, Totals};
+use crate::heap::policy::{Outcome, Plan};
+use crate::stats::Stats;
+
+/// In the order in which free memory moves towards the kernel, and in which the locks nest.
+pub fn all() -> impl DoubleEndedIterator<Item = &'static dyn Store> {
+    let above_pages: [&dyn Store; _] = [&Caches, &Bins];
+    above_pages.into_iter().chain(pages::STORES)
+}
+
+pub fn release(plan: &Plan) -> Outcome {
+    let mut outcome = Outcome::default();
+    all().for_each(|store| store.release(plan, &mut outcome));
+    outcome
+}
+
+pub fn check() -> Result<(), Corruption> {
+    all().try_for_each(Store::check)
+}
+
+pub fn stats() -> Stats {
+    let mut totals = Totals::default();
+    totals.stats.huge_pages = os::bytes_on_huge_pages();
+    all().for_each(|store| store.count(&mut totals));
+    let (mut stats, out_of_bins) = (totals.stats, totals.out_of_bins);
+    // Blocks that were never written may not be resident.
+    let live = (out_of_bins.saturating_sub(stats.thread_cached)).min(stats.free_in_spans);
+    stats.live += live;
+    stats.thread_cached = stats.thread_cached.min(stats.free_in_spans - live);
+    stats.free_in_spans -= live + stats.thread_cached;
+    stats
+}
