@@ -34,8 +34,6 @@
 //! through [`contention`]. Later `export` copies the site while recording goes on, on a thread marked
 //! as **unrecorded**, and looks for names only when the profile is written.
 
-pub use spanlock_base::{clock, settings};
-
 #[cfg(feature = "profile")]
 pub mod export;
 #[cfg(feature = "profile")]
@@ -72,9 +70,3 @@ pub fn may_start_thread() -> bool {
         _ => true,
     }
 }
-
-/// The opposite of [`may_start_thread`].
-pub fn inside_library_walk() -> bool {
-    !may_start_thread()
-}
-pub use inside_library_walk as called_by_loader;

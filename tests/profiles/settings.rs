@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spanlock::profile::Kind;
-use spanlock_profiler::settings as current;
+use spanlock_base::settings as current;
 
 use crate::decode::{ALLOC_OBJECTS, during};
 use crate::heap::allocate;

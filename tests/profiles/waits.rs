@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spanlock::profile::Kind;
-use spanlock_profiler::clock::{self, Nanos};
+use spanlock_base::clock::{self, Nanos};
 use spanlock_profiler::contention::{self, OpenWait, StackId, Weight};
 use spanlock_profiler::export;
 
