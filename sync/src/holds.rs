@@ -222,7 +222,8 @@ impl Holder {
     }
 
     pub(crate) fn is_running(&self) -> bool {
-        self.running.load(Relaxed)
+        // Acquire: pairs with the Release in `retire`, so what an exited thread left is visible.
+        self.running.load(Acquire)
     }
 
     pub(crate) fn id(&self) -> u64 {
