@@ -61,7 +61,7 @@ unsafe impl GlobalAlloc for Allocator {
 /// This empties every thread's cache and breaks up huge pages that are partly free, so the allocations
 /// that follow are slower. Call it when a phase of work ends, not in a loop.
 pub fn release() {
-    heap::release();
+    heap::release_all();
 }
 
 /// Finds out where resident memory is.

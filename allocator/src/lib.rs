@@ -72,5 +72,5 @@ pub use arena::{AllocErr, AllocOrInitError, Arena};
 pub use corruption::Corruption;
 pub use global::{Allocator, check_heap, release, stats};
 #[allow(unused_imports, reason = "the portable heap exports nothing")]
-pub use heap::exports::*;
+pub use heap::*;
 pub use stats::Stats;

@@ -5,8 +5,6 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use crate::corruption::Corruption;
 use crate::stats::Stats;
 
-pub(crate) mod exports {}
-
 pub(crate) const HEAP: System = System;
 
 /// Returns a block, and that it is not known to be zero.
@@ -16,7 +14,7 @@ pub(crate) unsafe fn allocate_to_fill(layout: Layout) -> (*mut u8, bool) {
     (unsafe { System.alloc(layout) }, false)
 }
 
-pub(crate) fn release() {}
+pub(crate) fn release_all() {}
 
 pub(crate) fn stats() -> Stats {
     Stats::default()

@@ -254,5 +254,5 @@ pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
 /// glibc's heap, which has no counterpart here.
 #[unsafe(no_mangle)]
 pub extern "C" fn malloc_trim(_pad: usize) -> c_int {
-    raw::release().into()
+    raw::release_all().into()
 }

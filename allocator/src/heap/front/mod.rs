@@ -1,10 +1,10 @@
 //! The entry points, the fast paths, and the thread-local state that they work on.
 
-mod entry;
 mod paths;
+pub mod raw;
 mod resize;
 mod thread;
 
-pub use entry::{Heap, reallocate, usable_size};
-pub use paths::{allocate, allocate_to_fill, allocate_zeroed, free};
-pub use thread::{Local, NO_MAGAZINES, StdTls, Tls};
+pub use paths::allocate_to_fill;
+
+pub const HEAP: raw::Heap<raw::StdTls> = raw::Heap(raw::StdTls);

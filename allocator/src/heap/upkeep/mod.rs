@@ -6,4 +6,4 @@ mod stores;
 
 pub use background::{answer_doorbell, poll};
 pub use fork::FORK_HANDLERS;
-pub use stores::{check, release, stats};
+pub use stores::{check, release, release_all, stats};

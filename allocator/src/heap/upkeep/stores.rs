@@ -22,6 +22,11 @@ pub fn release(plan: &Plan) -> Outcome {
     outcome
 }
 
+/// Returns free memory to the system, and says whether there was any.
+pub fn release_all() -> bool {
+    release(&Plan::EVERYTHING).bytes > 0
+}
+
 pub fn check() -> Result<(), Corruption> {
     all().try_for_each(Store::check)
 }

@@ -1,12 +1,15 @@
-//! The entry points that are not in `paths`: Rust's, and C's ways to ask about and resize a block.
+//! The entry points, for callers that may bring thread-local storage of their own, and that need not pass
+//! a size when they free. Failure is null, and `errno` is left alone. Every alignment is a power of two.
 
 use std::alloc::{GlobalAlloc, Layout};
 
-use super::thread::Tls;
+pub use super::paths::{allocate, allocate_zeroed, free};
+pub use super::thread::{Local, NO_MAGAZINES, StdTls, Tls};
 use super::{paths, resize};
 use crate::heap::central::block::Block;
 use crate::heap::layout::{Class, Region, Tag};
 use crate::heap::os::Address;
+pub use crate::heap::{pages::set_small_heap, upkeep::release_all};
 
 /// The process's one heap as a Rust allocator, with each thread's state in `T`.
 pub struct Heap<T>(pub T);
@@ -16,12 +19,12 @@ pub struct Heap<T>(pub T);
 unsafe impl<T: Tls> GlobalAlloc for Heap<T> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        paths::allocate::<T>(layout.size(), layout.align())
+        allocate::<T>(layout.size(), layout.align())
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        paths::allocate_zeroed::<T>(layout.size(), layout.align())
+        allocate_zeroed::<T>(layout.size(), layout.align())
     }
 
     #[inline(always)]
@@ -50,7 +53,7 @@ unsafe impl<T: Tls> GlobalAlloc for Heap<T> {
 #[inline(never)]
 unsafe extern "C" fn free_other<T: Tls>(block: *mut u8) {
     // SAFETY: the caller gives up a live block.
-    unsafe { paths::free::<T>(block) }
+    unsafe { free::<T>(block) }
 }
 
 /// The bytes that a block has room for.
