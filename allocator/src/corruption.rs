@@ -11,6 +11,7 @@ pub struct Corruption {
     address: usize,
 }
 
+#[allow(dead_code, reason = "the portable heap has nothing to check")]
 pub(crate) fn require(holds: bool, what: &'static str, address: usize) -> Result<(), Corruption> {
     holds.then_some(()).ok_or(Corruption { what, address })
 }

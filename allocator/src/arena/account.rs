@@ -1,5 +1,7 @@
 //! What an arena and its open scopes hold, and may hold.
 
+#![forbid(unsafe_code)]
+
 use std::cell::Cell;
 
 use super::chain::{Block, FOOTER};

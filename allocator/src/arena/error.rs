@@ -1,5 +1,7 @@
 //! Why an arena could not allocate.
 
+#![forbid(unsafe_code)]
+
 use std::alloc::LayoutError;
 use std::error::Error;
 use std::fmt;

@@ -1,5 +1,7 @@
 //! How much an arena asks of the heap.
 
+#![forbid(unsafe_code)]
+
 use std::alloc::Layout;
 
 use super::chain::FOOTER;
