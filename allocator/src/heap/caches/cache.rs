@@ -123,7 +123,7 @@ impl Cache {
     #[inline(always)]
     fn with_open<T>(&self, work: impl FnOnce(&mut State, &mut bool) -> T) -> T {
         let mut state = self.state.lock(&locks::CACHE);
-        // An open cache will need closing again.
+        // A cache that reopens has blocks for the upkeep to look at again.
         let mut freed = state.phase != Phase::Open;
         if freed {
             self.reopen(&mut state);
@@ -157,26 +157,20 @@ impl Cache {
     pub unsafe fn allocate(&self, class: Class) -> Option<Address> {
         let magazine = &self.magazines[class.index()];
         loop {
-            let (block, bin) = self.with_open(
-                |&mut State {
-                     shard,
-                     ref mut limits,
-                     ..
-                 },
-                 _| {
-                    let bin = BinId { shard, class };
-                    if magazine.len() == 0 {
-                        let limit = limits[class.index()].after_miss(class);
-                        magazine.refill(limit.blocks() / 2, |slots| bin::take(bin, slots));
-                        if magazine.len() != 0 {
-                            limits[class.index()] = limit;
-                            magazine.open(limit.blocks());
-                        }
+            let (block, bin) = self.with_open(|state, _| {
+                let (shard, limit) = (state.shard, &mut state.limits[class.index()]);
+                let bin = BinId { shard, class };
+                if magazine.len() == 0 {
+                    let grown = limit.after_miss(class);
+                    magazine.refill(grown.blocks() / 2, |slots| bin::take(bin, slots));
+                    if magazine.len() != 0 {
+                        *limit = grown;
+                        magazine.open(grown.blocks());
                     }
-                    // SAFETY: the caller is the owner.
-                    (unsafe { magazine.pop() }, bin)
-                },
-            );
+                }
+                // SAFETY: the caller is the owner.
+                (unsafe { magazine.pop() }, bin)
+            });
             if block.is_some() {
                 return block.map(Address);
             }
