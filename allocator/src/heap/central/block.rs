@@ -176,6 +176,7 @@ impl Block {
     /// # Safety
     ///
     /// This is the live block at `start`, and the caller gives it up.
+    #[inline]
     pub unsafe fn free(self, start: Address) -> bool {
         let mut to_pages = true;
         // SAFETY: the caller's promise is the one that each of these needs.

@@ -92,6 +92,7 @@ impl Local {
     }
 
     /// Counts an allocation, and says whether the heap profile wants it.
+    #[inline]
     pub(super) fn is_sampled(&self, size: usize) -> bool {
         if !self.counting.replace(true) {
             start_up();

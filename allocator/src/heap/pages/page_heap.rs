@@ -83,6 +83,7 @@ impl PageHeap {
     ///
     /// The chunk whose longest free run is the shortest that fits comes first. That fills up the fuller
     /// chunks, keeps long runs for long requests, and lets the emptier chunks drain.
+    #[inline]
     pub fn find_partial(&self, len: Slices, align: usize) -> Option<Run> {
         let step = align.div_ceil(SLICE);
         let sure_fit = self.occupied & u64::MAX.unbounded_shl((len.0 + step - 1) as u32);
@@ -93,6 +94,7 @@ impl PageHeap {
     }
 
     /// Finds room in chunks that are held already.
+    #[inline]
     pub fn find_held(&self, len: Slices, align: usize) -> Option<Run> {
         (self.find_partial(len, align)).or_else(|| self.find_spare(len, align))
     }
@@ -146,6 +148,7 @@ impl PageHeap {
 
     /// Marks a free run as used. If the grant has fresh chunks, [`finish`](Self::finish) or
     /// [`cancel`](Self::cancel) must follow.
+    #[inline]
     pub fn reserve(&mut self, run: Run) -> Grant {
         let (mut fresh, mut zero, mut opened_chunk) = (0, true, false);
         for (chunk, mask) in run.chunks() {
@@ -203,6 +206,7 @@ impl PageHeap {
     }
 
     /// Takes back a run that was in use.
+    #[inline]
     pub fn free(&mut self, run: Run) {
         for (chunk, mask) in run.chunks() {
             self.regions[chunk].dirty |= mask;

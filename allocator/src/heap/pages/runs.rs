@@ -32,6 +32,7 @@ impl Pool {
     }
 
     /// Allocates a run from chunks that the pool holds already.
+    #[inline]
     pub fn reuse(&self, len: Slices, align: usize) -> Option<Grant> {
         self.with(|heap| heap.find_held(len, align).map(|run| heap.reserve(run)))
     }
