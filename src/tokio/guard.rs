@@ -1,38 +1,72 @@
-//! What the guards of `Mutex` and `RwLock` have in common.
+//! What `Mutex` and `RwLock`, and their guards, have in common.
 
 use tokio::sync::{AcquireError, TryLockError};
 
-use super::blocking;
-use super::raw::{Held, Lock};
-use super::request::Request;
+/// Defines the six methods that take a lock in one mode: waiting, blocking or trying, for a guard that
+/// borrows the lock or one that keeps it alive. The method `$request` says what they ask for.
+macro_rules! acquiring {
+    (
+        $access:literal, $request:ident => $guard:ident, $owned_guard:ident;
+        $wait:ident, $wait_owned:ident, $block:ident, $block_owned:ident, $try:ident, $try_owned:ident
+    ) => {
+        #[doc = concat!("Waits for ", $access, ". Dropping the future gives up its place in the queue.")]
+        #[inline]
+        #[track_caller]
+        pub fn $wait(&self) -> impl Future<Output = $guard<'_, T>> {
+            Held::acquire(self, self.$request(), |held| $guard::new(guard::never_closed(held)))
+        }
 
-/// Waits for a lock, and hands the hold to `guard`.
-#[inline]
-pub(super) fn acquire<L: Lock, G>(
-    lock: L,
-    request: Request,
-    guard: impl Fn(Held<L>) -> G,
-) -> impl Future<Output = G> {
-    Held::acquire(lock, request, move |held| guard(never_closed(held)))
+        #[doc = concat!("As [`Self::", stringify!($wait), "`], for a guard that keeps the lock alive.")]
+        #[inline]
+        #[track_caller]
+        pub fn $wait_owned(self: Arc<Self>) -> impl Future<Output = $owned_guard<T>> {
+            let request = self.$request();
+            Held::acquire(self, request, |held| $owned_guard::new(guard::never_closed(held)))
+        }
+
+        #[doc = concat!("Blocks the thread until it has ", $access, ".")]
+        ///
+        /// # Panics
+        ///
+        /// On a thread that is running async tasks.
+        #[track_caller]
+        pub fn $block(&self) -> $guard<'_, T> {
+            $guard::new(guard::never_closed(blocking::acquire(self, self.$request())))
+        }
+
+        #[doc = concat!("As [`Self::", stringify!($block), "`], for a guard that keeps the lock alive.")]
+        #[track_caller]
+        pub fn $block_owned(self: Arc<Self>) -> $owned_guard<T> {
+            let request = self.$request();
+            $owned_guard::new(guard::never_closed(blocking::acquire(self, request)))
+        }
+
+        #[doc = concat!("Takes ", $access, " if that needs no wait, for a holder or behind a waiter.")]
+        #[inline]
+        #[track_caller]
+        pub fn $try(&self) -> Result<$guard<'_, T>, TryLockError> {
+            let held = Held::try_acquire(self, self.$request());
+            held.map($guard::new).map_err(|_| guard::would_block())
+        }
+
+        #[doc = concat!("As [`Self::", stringify!($try), "`], for a guard that keeps the lock alive.")]
+        #[inline]
+        #[track_caller]
+        pub fn $try_owned(self: Arc<Self>) -> Result<$owned_guard<T>, TryLockError> {
+            let request = self.$request();
+            let held = Held::try_acquire(self, request);
+            held.map($owned_guard::new).map_err(|_| guard::would_block())
+        }
+    };
 }
 
-#[track_caller]
-pub(super) fn blocking_acquire<L: Lock>(lock: L, request: Request) -> Held<L> {
-    never_closed(blocking::acquire(lock, request))
-}
-
 #[inline]
-pub(super) fn try_acquire<L: Lock>(lock: L, request: Request) -> Result<Held<L>, TryLockError> {
-    Held::try_acquire(lock, request).map_err(|_| would_block())
-}
-
-#[inline]
-fn never_closed<T>(outcome: Result<T, AcquireError>) -> T {
+pub(super) fn never_closed<T>(outcome: Result<T, AcquireError>) -> T {
     outcome.unwrap_or_else(|_| unreachable!("nothing closes a lock's semaphore"))
 }
 
 /// tokio's own error, so that code which names it still compiles. Only a failure can make one.
-fn would_block() -> TryLockError {
+pub(super) fn would_block() -> TryLockError {
     static LOCKED_FOR_GOOD: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     loop {
         match LOCKED_FOR_GOOD.try_lock() {
@@ -120,7 +154,7 @@ macro_rules! narrowing {
     };
 }
 
-pub(super) use {deref_to_data, narrowing};
+pub(super) use {acquiring, deref_to_data, narrowing};
 
 /// Formats a lock as tokio does: with its data, unless it is locked.
 pub(super) fn debug_lock(

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use tokio::sync::TryLockError;
 
-use super::guard::{self, deref_to_data, narrowing};
+use super::blocking;
+use super::guard::{self, acquiring, deref_to_data, narrowing};
 use super::raw::{Held, Lock, RawLock};
 use super::request::{LockType, Mode, Request};
 
@@ -27,12 +28,6 @@ impl<T: ?Sized> Lock for Mutex<T> {
     fn raw(&self) -> &RawLock {
         &self.raw
     }
-}
-
-#[inline]
-#[track_caller]
-fn request() -> Request {
-    Request::new(Mode::Exclusive, 1)
 }
 
 impl<T> Mutex<T> {
@@ -68,48 +63,15 @@ impl<T> Mutex<T> {
 }
 
 impl<T: ?Sized> Mutex<T> {
-    /// Waits for the lock. Dropping the future gives up its place in the queue.
     #[inline]
     #[track_caller]
-    pub fn lock(&self) -> impl Future<Output = MutexGuard<'_, T>> {
-        guard::acquire(self, request(), MutexGuard::new)
+    fn request(&self) -> Request {
+        Request::new(Mode::Exclusive, 1)
     }
 
-    /// As [`lock`](Self::lock), for a guard that keeps the mutex alive.
-    #[inline]
-    #[track_caller]
-    pub fn lock_owned(self: Arc<Self>) -> impl Future<Output = OwnedMutexGuard<T>> {
-        guard::acquire(self, request(), OwnedMutexGuard::new)
-    }
-
-    /// Blocks the thread until it has the lock.
-    ///
-    /// # Panics
-    ///
-    /// On a thread that is running async tasks.
-    #[track_caller]
-    pub fn blocking_lock(&self) -> MutexGuard<'_, T> {
-        MutexGuard::new(guard::blocking_acquire(self, request()))
-    }
-
-    /// As [`blocking_lock`](Self::blocking_lock), for a guard that keeps the mutex alive.
-    #[track_caller]
-    pub fn blocking_lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
-        OwnedMutexGuard::new(guard::blocking_acquire(self, request()))
-    }
-
-    /// Takes the lock if it is free.
-    #[inline]
-    #[track_caller]
-    pub fn try_lock(&self) -> Result<MutexGuard<'_, T>, TryLockError> {
-        guard::try_acquire(self, request()).map(MutexGuard::new)
-    }
-
-    /// As [`try_lock`](Self::try_lock), for a guard that keeps the mutex alive.
-    #[inline]
-    #[track_caller]
-    pub fn try_lock_owned(self: Arc<Self>) -> Result<OwnedMutexGuard<T>, TryLockError> {
-        guard::try_acquire(self, request()).map(OwnedMutexGuard::new)
+    acquiring! {
+        "the lock", request => MutexGuard, OwnedMutexGuard;
+        lock, lock_owned, blocking_lock, blocking_lock_owned, try_lock, try_lock_owned
     }
 
     /// The value. The mutable borrow makes locking needless.

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use tokio::sync::TryLockError;
 
-use super::guard::{self, deref_to_data, narrowing};
+use super::blocking;
+use super::guard::{self, acquiring, deref_to_data, narrowing};
 use super::raw::{Held, Lock, RawLock};
 use super::request::{LockType, Mode, Request};
 
@@ -114,98 +115,14 @@ impl<T: ?Sized> RwLock<T> {
         Request::new(Mode::Exclusive, self.max_readers)
     }
 
-    /// Waits for shared access. Dropping the future gives up its place in the queue.
-    #[inline]
-    #[track_caller]
-    pub fn read(&self) -> impl Future<Output = RwLockReadGuard<'_, T>> {
-        guard::acquire(self, self.read_request(), RwLockReadGuard::new)
+    acquiring! {
+        "shared access", read_request => RwLockReadGuard, OwnedRwLockReadGuard;
+        read, read_owned, blocking_read, blocking_read_owned, try_read, try_read_owned
     }
 
-    /// As [`read`](Self::read), for a guard that keeps the lock alive.
-    #[inline]
-    #[track_caller]
-    pub fn read_owned(self: Arc<Self>) -> impl Future<Output = OwnedRwLockReadGuard<T>> {
-        let request = self.read_request();
-        guard::acquire(self, request, OwnedRwLockReadGuard::new)
-    }
-
-    /// Blocks the thread until it may read.
-    ///
-    /// # Panics
-    ///
-    /// On a thread that is running async tasks.
-    #[track_caller]
-    pub fn blocking_read(&self) -> RwLockReadGuard<'_, T> {
-        RwLockReadGuard::new(guard::blocking_acquire(self, self.read_request()))
-    }
-
-    /// As [`blocking_read`](Self::blocking_read), for a guard that keeps the lock alive.
-    #[track_caller]
-    pub fn blocking_read_owned(self: Arc<Self>) -> OwnedRwLockReadGuard<T> {
-        let request = self.read_request();
-        OwnedRwLockReadGuard::new(guard::blocking_acquire(self, request))
-    }
-
-    /// Takes shared access if no writer holds the lock or waits for it.
-    #[inline]
-    #[track_caller]
-    pub fn try_read(&self) -> Result<RwLockReadGuard<'_, T>, TryLockError> {
-        guard::try_acquire(self, self.read_request()).map(RwLockReadGuard::new)
-    }
-
-    /// As [`try_read`](Self::try_read), for a guard that keeps the lock alive.
-    #[inline]
-    #[track_caller]
-    pub fn try_read_owned(self: Arc<Self>) -> Result<OwnedRwLockReadGuard<T>, TryLockError> {
-        let request = self.read_request();
-        guard::try_acquire(self, request).map(OwnedRwLockReadGuard::new)
-    }
-
-    /// Waits for exclusive access. Dropping the future gives up its place in the queue.
-    #[inline]
-    #[track_caller]
-    pub fn write(&self) -> impl Future<Output = RwLockWriteGuard<'_, T>> {
-        guard::acquire(self, self.write_request(), RwLockWriteGuard::new)
-    }
-
-    /// As [`write`](Self::write), for a guard that keeps the lock alive.
-    #[inline]
-    #[track_caller]
-    pub fn write_owned(self: Arc<Self>) -> impl Future<Output = OwnedRwLockWriteGuard<T>> {
-        let request = self.write_request();
-        guard::acquire(self, request, OwnedRwLockWriteGuard::new)
-    }
-
-    /// Blocks the thread until it may write.
-    ///
-    /// # Panics
-    ///
-    /// On a thread that is running async tasks.
-    #[track_caller]
-    pub fn blocking_write(&self) -> RwLockWriteGuard<'_, T> {
-        RwLockWriteGuard::new(guard::blocking_acquire(self, self.write_request()))
-    }
-
-    /// As [`blocking_write`](Self::blocking_write), for a guard that keeps the lock alive.
-    #[track_caller]
-    pub fn blocking_write_owned(self: Arc<Self>) -> OwnedRwLockWriteGuard<T> {
-        let request = self.write_request();
-        OwnedRwLockWriteGuard::new(guard::blocking_acquire(self, request))
-    }
-
-    /// Takes exclusive access if the lock is free.
-    #[inline]
-    #[track_caller]
-    pub fn try_write(&self) -> Result<RwLockWriteGuard<'_, T>, TryLockError> {
-        guard::try_acquire(self, self.write_request()).map(RwLockWriteGuard::new)
-    }
-
-    /// As [`try_write`](Self::try_write), for a guard that keeps the lock alive.
-    #[inline]
-    #[track_caller]
-    pub fn try_write_owned(self: Arc<Self>) -> Result<OwnedRwLockWriteGuard<T>, TryLockError> {
-        let request = self.write_request();
-        guard::try_acquire(self, request).map(OwnedRwLockWriteGuard::new)
+    acquiring! {
+        "exclusive access", write_request => RwLockWriteGuard, OwnedRwLockWriteGuard;
+        write, write_owned, blocking_write, blocking_write_owned, try_write, try_write_owned
     }
 
     /// The value. The mutable borrow makes locking needless.
