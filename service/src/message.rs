@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+pub(super) use http::StatusCode as Status;
+
 use super::limits;
 
 pub(super) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
@@ -18,41 +20,6 @@ pub(super) struct Request<'a> {
     pub body: &'a [u8],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Status {
-    Ok = 200,
-    Found = 302,
-    BadRequest = 400,
-    NotFound = 404,
-    MethodNotAllowed = 405,
-    RequestTimeout = 408,
-    LengthRequired = 411,
-    ContentTooLarge = 413,
-    HeadTooLarge = 431,
-    InternalError = 500,
-    NotImplemented = 501,
-    Unavailable = 503,
-}
-
-impl Status {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Ok => "OK",
-            Self::Found => "Found",
-            Self::BadRequest => "Bad Request",
-            Self::NotFound => "Not Found",
-            Self::MethodNotAllowed => "Method Not Allowed",
-            Self::RequestTimeout => "Request Timeout",
-            Self::LengthRequired => "Length Required",
-            Self::ContentTooLarge => "Content Too Large",
-            Self::HeadTooLarge => "Request Header Fields Too Large",
-            Self::InternalError => "Internal Server Error",
-            Self::NotImplemented => "Not Implemented",
-            Self::Unavailable => "Service Unavailable",
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Response {
     pub status: Status,
@@ -64,7 +31,7 @@ pub(super) struct Response {
 impl Response {
     pub fn ok(content_type: &'static str, body: impl Into<Vec<u8>>) -> Self {
         Self {
-            status: Status::Ok,
+            status: Status::OK,
             headers: vec![
                 ("Content-Type", content_type.into()),
                 ("X-Content-Type-Options", "nosniff".into()),
@@ -85,12 +52,12 @@ impl Response {
 
     /// The refusal of a request that may succeed later.
     pub fn busy(message: impl Display) -> Self {
-        Self::error(Status::Unavailable, message).header("Retry-After", "1")
+        Self::error(Status::SERVICE_UNAVAILABLE, message).header("Retry-After", "1")
     }
 
     pub fn body_too_large() -> Self {
         Self::error(
-            Status::ContentTooLarge,
+            Status::PAYLOAD_TOO_LARGE,
             format_args!("the request body is over {} bytes", limits::BODY_BYTES),
         )
     }
@@ -98,7 +65,7 @@ impl Response {
     /// `location` is relative, so that it holds under any prefix.
     pub fn redirect(location: &'static str) -> Self {
         Self {
-            status: Status::Found,
+            status: Status::FOUND,
             ..Self::ok(PLAIN_TEXT, format!("see {location}\n")).header("Location", location)
         }
     }

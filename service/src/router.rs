@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::{Body, to_bytes};
-use axum::http::{self, Method, header};
 use axum::response::IntoResponse;
 use axum::routing::any;
+use http::{Method, header};
 use spanlock_profiler::export::unrecorded;
 use tokio::sync::oneshot;
 
@@ -67,19 +67,19 @@ async fn answer(routes: &Routes, request: http::Request<Body>) -> Response {
     };
     let (reply, response) = oneshot::channel();
     match routes.start(&request, |response| drop(reply.send(response))) {
-        Ok(_ticket) => response
-            .await
-            .unwrap_or_else(|_| Response::error(Status::InternalError, "the worker stopped")),
+        Ok(_ticket) => response.await.unwrap_or_else(|_| {
+            Response::error(Status::INTERNAL_SERVER_ERROR, "the worker stopped")
+        }),
         Err(refusal) => refusal,
     }
 }
 
 fn convert(response: Response) -> axum::response::Response {
-    let mut builder = http::Response::builder().status(response.status as u16);
+    let mut builder = http::Response::builder().status(response.status);
     for (name, value) in &response.headers {
         builder = builder.header(*name, value.as_ref());
     }
     builder
         .body(Body::from(response.body))
-        .unwrap_or_else(|_| http::StatusCode::INTERNAL_SERVER_ERROR.into_response())
+        .unwrap_or_else(|_| Status::INTERNAL_SERVER_ERROR.into_response())
 }

@@ -162,7 +162,10 @@ impl Shared {
     fn run_jobs(&self) {
         while let Some(job) = self.next_job() {
             let response = panic::catch_unwind(AssertUnwindSafe(job.work)).unwrap_or_else(|_| {
-                Response::error(Status::InternalError, "spanlock panicked: see stderr")
+                Response::error(
+                    Status::INTERNAL_SERVER_ERROR,
+                    "spanlock panicked: see stderr",
+                )
             });
             // Before the reply, or the client's next request could be refused for this one.
             self.state().admitted[job.lane as usize] -= 1;
@@ -187,7 +190,10 @@ mod tests {
                     move |response| reply.send(response).unwrap(),
                 )
                 .unwrap();
-            assert_eq!(response.recv().unwrap().status, Status::InternalError);
+            assert_eq!(
+                response.recv().unwrap().status,
+                Status::INTERNAL_SERVER_ERROR
+            );
         }
         assert_eq!(workers.0.state().threads, 1);
     }

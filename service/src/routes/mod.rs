@@ -47,7 +47,9 @@ impl Routes {
         };
         if !allowed.split(", ").any(|method| method == request.method) {
             let message = format!("this route takes {allowed}");
-            return Err(Response::error(Status::MethodNotAllowed, message).header("Allow", allowed));
+            return Err(
+                Response::error(Status::METHOD_NOT_ALLOWED, message).header("Allow", allowed)
+            );
         }
         let async_locks = self.async_locks;
         let answer = move |client: &Client| route.answer(client, async_locks);
@@ -68,11 +70,11 @@ impl Route {
             "/metrics" => Self::Metrics,
             path => {
                 let name = path.strip_prefix("/debug/pprof/").ok_or_else(|| {
-                    Response::error(Status::NotFound, "no such route: see /debug/pprof/")
+                    Response::error(Status::NOT_FOUND, "no such route: see /debug/pprof/")
                 })?;
                 let source = Source::named(name)?;
                 let query = Query::parse(request.query)
-                    .map_err(|message| Response::error(Status::BadRequest, message))?;
+                    .map_err(|message| Response::error(Status::BAD_REQUEST, message))?;
                 Self::Profile(source, query)
             }
         })

@@ -18,7 +18,7 @@ impl Source {
         kind.map(|&kind| Self(kind)).ok_or_else(|| {
             let names = Vec::from_iter(KINDS.iter().map(|kind| kind.route)).join(", ");
             let message = format!("unknown profile: there are {names}");
-            Response::error(Status::NotFound, message)
+            Response::error(Status::NOT_FOUND, message)
         })
     }
 }
@@ -28,12 +28,12 @@ pub(super) fn answer(Source(kind): Source, query: Query, client: &Client) -> Res
         .and_then(|profile| encode(kind, query, &profile))
         .unwrap_or_else(|error| match error.kind() {
             ErrorKind::Interrupted => Response::error(
-                Status::RequestTimeout,
+                Status::REQUEST_TIMEOUT,
                 "cancelled: the client closed its end of the connection",
             ),
             ErrorKind::ResourceBusy => Response::busy(error),
-            ErrorKind::Unsupported => Response::error(Status::NotImplemented, error),
-            _ => Response::error(Status::InternalError, error),
+            ErrorKind::Unsupported => Response::error(Status::NOT_IMPLEMENTED, error),
+            _ => Response::error(Status::INTERNAL_SERVER_ERROR, error),
         })
 }
 

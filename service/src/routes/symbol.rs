@@ -14,7 +14,7 @@ pub(super) fn answer(addresses: &[u8]) -> Response {
         .collect();
     let Some(mut addresses) = addresses else {
         return Response::error(
-            Status::BadRequest,
+            Status::BAD_REQUEST,
             "expected addresses such as 0x1a2b+0x3c4d",
         );
     };

@@ -123,7 +123,7 @@ impl<S: Socket> Connection<S> {
                 Err(_) if self.deadline().is_none_or(|due| now < due) => return Progress::Waiting,
                 Err(_) if matches!(self.state, State::Receiving { .. }) => {
                     let late = format!("the request took over {:?}", limits::RECEIVE_TIME);
-                    self.respond(Response::error(Status::RequestTimeout, late), now);
+                    self.respond(Response::error(Status::REQUEST_TIMEOUT, late), now);
                 }
                 Err(_) => return Progress::Finished,
             }

@@ -15,11 +15,14 @@ pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Response> {
         Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
             let (bytes, lines) = (limits::HEAD_BYTES, limits::HEADERS);
             let message = format!("the request head is over {bytes} bytes or {lines} headers");
-            return Err(Response::error(Status::HeadTooLarge, message));
+            return Err(Response::error(
+                Status::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                message,
+            ));
         }
         Err(error) => {
             let message = format!("not a plain HTTP/1 request: {error}");
-            return Err(Response::error(Status::BadRequest, message));
+            return Err(Response::error(Status::BAD_REQUEST, message));
         }
     };
     let Some(body) = input[head_length..].get(..body_length(head.headers)?) else {
@@ -47,13 +50,13 @@ fn values<'input>(
 fn body_length(headers: &[httparse::Header<'_>]) -> Result<usize, Response> {
     if values(headers, "transfer-encoding").next().is_some() {
         let message = "send the body with a Content-Length, not a Transfer-Encoding";
-        return Err(Response::error(Status::LengthRequired, message));
+        return Err(Response::error(Status::LENGTH_REQUIRED, message));
     }
     let mut lengths = values(headers, "content-length");
     let digits = lengths.next().unwrap_or(b"0");
     if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) || lengths.any(|l| l != digits) {
         let message = "Content-Length is not a single number";
-        return Err(Response::error(Status::BadRequest, message));
+        return Err(Response::error(Status::BAD_REQUEST, message));
     }
     let length = String::from_utf8_lossy(digits).parse().ok();
     length
@@ -71,7 +74,7 @@ fn without_origin(target: &str) -> &str {
 
 pub(super) fn encode(response: &Response, head_only: bool) -> Vec<u8> {
     let (status, length) = (response.status, response.body.len());
-    let mut head = format!("HTTP/1.1 {} {}\r\n", status as u16, status.reason());
+    let mut head = format!("HTTP/1.1 {status}\r\n");
     for (name, value) in &response.headers {
         let _ = write!(head, "{name}: {value}\r\n");
     }
@@ -112,7 +115,7 @@ mod tests {
                 input[random.usize(..POST.len())] = random.u8(..);
             }
             if let Err(refusal) = parse(&input) {
-                assert_eq!(refusal.status, Status::BadRequest);
+                assert_eq!(refusal.status, Status::BAD_REQUEST);
                 assert_eq!(
                     refusal.body.iter().filter(|&&byte| byte == b'\n').count(),
                     1
