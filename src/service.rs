@@ -33,7 +33,8 @@ pub fn live_locks() -> LiveLocks {
 /// and takes none of the application's locks, so it answers while the service is wedged.
 ///
 /// There is no authentication, and the routes reveal the command line, source paths and
-/// addresses in the process: listen on loopback.
+/// addresses in the process: listen on loopback, and list its names with
+/// [`set_http_hosts`](crate::settings::set_http_hosts) so that no web page can reach it.
 ///
 /// ```
 /// let server = spanlock::serve("127.0.0.1:0")?;

@@ -22,4 +22,5 @@ at_load!(Base, {
     process::stay_loaded();
     fork::install();
     settings::read_environment();
+    settings::read_http_hosts();
 });

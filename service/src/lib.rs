@@ -14,6 +14,8 @@
 //! while the application is wedged, and do not show up in what they serve.
 
 #[cfg(feature = "http")]
+mod hosts;
+#[cfg(feature = "http")]
 mod limits;
 mod live;
 #[cfg(feature = "http")]

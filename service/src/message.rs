@@ -15,9 +15,20 @@ pub(super) struct Request<'a> {
     /// Without the prefix that a router is nested under.
     pub path: &'a str,
     pub query: &'a str,
+    /// With its port. `None` if the request has no `Host`, or several.
+    pub host: Option<&'a [u8]>,
     /// The `Accept` header, or nothing.
     pub accept: &'a [u8],
     pub body: &'a [u8],
+}
+
+/// The host in the request's URL if it has one, and otherwise that of its only `Host` header.
+pub(super) fn host<'a>(
+    in_url: Option<&'a str>,
+    mut headers: impl Iterator<Item = &'a [u8]>,
+) -> Option<&'a [u8]> {
+    let only_header = headers.next().filter(|_| headers.next().is_none());
+    in_url.map(str::as_bytes).or(only_header)
 }
 
 #[derive(Debug)]

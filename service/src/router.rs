@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::limits;
 use super::live::AsyncLocks;
-use super::message::{Request, Response, Status};
+use super::message::{self, Request, Response, Status};
 use super::routes::Routes;
 use super::workers::Workers;
 
@@ -58,10 +58,13 @@ async fn answer(routes: &Routes, request: http::Request<Body>) -> Response {
         Default::default()
     };
     let accept = head.headers.get(header::ACCEPT);
+    let hosts = head.headers.get_all(header::HOST).into_iter();
+    let authority = head.uri.authority().map(|authority| authority.as_str());
     let request = Request {
         method: head.method.as_str(),
         path: head.uri.path(),
         query: head.uri.query().unwrap_or_default(),
+        host: message::host(authority, hosts.map(|value| value.as_bytes())),
         accept: accept.map_or(&[], |value| value.as_bytes()),
         body: &body,
     };

@@ -137,3 +137,11 @@ fn a_directory_that_cannot_be_made_is_reported_once() {
         "{stderr}"
     );
 }
+
+#[test]
+fn quotes_around_the_directory_are_no_part_of_its_name() {
+    let directory = scratch();
+    let child = child(|| ()).current_dir(directory.path());
+    assert_eq!(child.env(VARIABLE, "\"my out\"\r").run(), "");
+    assert_eq!(file_names(directory.path()), ["my out"]);
+}

@@ -4,6 +4,7 @@
 mod client;
 #[path = "../support/decode.rs"]
 mod decode;
+mod hosts;
 mod limits;
 mod live;
 mod process;

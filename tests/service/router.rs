@@ -7,8 +7,9 @@ use axum::Router;
 use axum::routing::get;
 
 use crate::client::Client;
+use crate::hosts;
 use crate::limits::fill_collections;
-use crate::support::{spawn, wait_until};
+use crate::support::{isolated_with, spawn, wait_until};
 
 /// Serves until the process ends, on one thread whose blocking pool is stuck: the routes
 /// answer only if they hold up neither.
@@ -92,5 +93,14 @@ fn collections_do_not_block_the_executor_and_end_when_their_clients_leave() {
     drop(streams);
     wait_until("a place is free", || {
         client.get("/admin/debug/pprof/block").status == 200
+    });
+}
+
+#[test]
+fn it_answers_only_the_listed_hosts() {
+    isolated_with(&[("SPANLOCK_HTTP_HOSTS", "localhost")], || {
+        let client = serve(spanlock::axum_router());
+        assert_eq!(hosts::get(client, "/metrics", &["localhost:1"]).status, 200);
+        hosts::get(client, "/metrics", &["rebound.test"]).assert_refused(403, "rebound.test");
     });
 }

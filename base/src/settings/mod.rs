@@ -1,22 +1,21 @@
 //! The settings of all of spanlock's parts.
 //!
-//! Each is one atomic word that guards no other data, so every access is relaxed. Any thread that
+//! Each number is one atomic word that guards no other data, so every access is relaxed. Any thread that
 //! finds a word unread parses the environment for itself. Nobody waits for anybody, which makes a
 //! read safe in the loader's first `malloc`, in a signal handler and after `fork`.
 
 mod parse;
+mod text;
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::clock::Nanos;
-use crate::{environment, process, stderr};
+use crate::{environment, stderr};
 use parse::Syntax;
+pub use text::*;
 
 const UNREAD: u64 = u64::MAX;
-/// The variable that names where the profiles are written at exit.
-pub const PROFILE_DIR: &str = "SPANLOCK_PROFILE_DIR";
 
 struct Setting {
     name: &'static str,
@@ -111,7 +110,7 @@ pub(crate) fn read_environment() {
                     ]);
                 }
             }
-        } else if name != PROFILE_DIR.as_bytes() {
+        } else if !text::NAMES.map(str::as_bytes).contains(&name) {
             report(&[name, b" is not a setting; ignoring it"]);
         }
     });
@@ -119,24 +118,6 @@ pub(crate) fn read_environment() {
         ALL.iter()
             .for_each(|setting| setting.set_if_unread(setting.default));
     }
-}
-
-/// The value of [`PROFILE_DIR`]. Unlike the other settings, this allocates if it is set.
-pub fn profile_dir_from_environment() -> Option<PathBuf> {
-    let names_one = |text: &[u8]| !text.trim_ascii().is_empty() && !parse::is_off(text);
-    let text = std::env::var_os(PROFILE_DIR).filter(|text| names_one(text.as_encoded_bytes()))?;
-    if process::is_privileged() {
-        stderr::warn(&[
-            PROFILE_DIR.as_bytes(),
-            b" is ignored in a privileged program",
-        ]);
-        return None;
-    }
-    Some(
-        text.to_str()
-            .map_or(text.as_os_str(), |text| text.trim().as_ref())
-            .into(),
-    )
 }
 
 /// Whether the allocator asks for huge pages.

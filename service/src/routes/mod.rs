@@ -39,6 +39,7 @@ impl Routes {
         request: &Request<'_>,
         reply: impl FnOnce(Response) + Send + 'static,
     ) -> Result<Ticket, Response> {
+        crate::hosts::admit(request)?;
         let route = Route::of(request)?;
         let (allowed, lane) = match route {
             Route::Symbol(_) => ("GET, HEAD, POST", Lane::Collection),

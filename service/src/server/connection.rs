@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
-use super::wire;
+use super::wire::{self, Parsed};
 use crate::limits;
 use crate::message::{Request, Response, Status};
 use crate::workers::Ticket;
@@ -42,6 +42,8 @@ pub(super) enum Progress {
 enum State {
     Receiving {
         input: Vec<u8>,
+        /// The client has been asked for its body.
+        continued: bool,
         deadline: Instant,
     },
     /// The ticket is dropped when the client stops sending. As that may be a half-close,
@@ -73,6 +75,7 @@ impl<S: Socket> Connection<S> {
             socket,
             state: State::Receiving {
                 input: Vec::new(),
+                continued: false,
                 deadline: now + limits::RECEIVE_TIME,
             },
             head_only: false,
@@ -138,18 +141,32 @@ impl<S: Socket> Connection<S> {
     ) -> io::Result<()> {
         let mut buffer = [0; READ_BYTES];
         match &mut self.state {
-            State::Receiving { input, .. } => {
+            State::Receiving {
+                input, continued, ..
+            } => {
                 let count = self.socket.read(&mut buffer)?;
                 if count == 0 {
                     return Err(ErrorKind::UnexpectedEof.into());
                 }
                 input.extend_from_slice(&buffer[..count]);
                 self.head_only = input.starts_with(b"HEAD ");
-                let started =
-                    wire::parse(input).and_then(|request| request.as_ref().map(start).transpose());
-                match started {
-                    Ok(None) => {}
-                    Ok(ticket) => self.state = State::Working { ticket },
+                match wire::parse(input) {
+                    Ok(Parsed::AwaitingContinue) if !*continued => {
+                        *continued = true;
+                        // Nothing has been sent yet, so the socket has room.
+                        self.socket
+                            .write_all(wire::CONTINUE)
+                            .map_err(io::Error::other)?;
+                    }
+                    Ok(Parsed::Partial | Parsed::AwaitingContinue) => {}
+                    Ok(Parsed::Whole(request)) => match start(&request) {
+                        Ok(ticket) => {
+                            self.state = State::Working {
+                                ticket: Some(ticket),
+                            }
+                        }
+                        Err(refusal) => self.respond(refusal, now),
+                    },
                     Err(refusal) => self.respond(refusal, now),
                 }
             }
@@ -263,6 +280,25 @@ mod tests {
         });
         assert!(output.starts_with("HTTP/1.1 408 "), "{output}");
         assert_eq!(lasted, limits::RECEIVE_TIME + LINGER_TIME);
+    }
+
+    #[test]
+    fn only_a_client_that_can_use_the_body_is_asked_for_it_and_only_once() {
+        for (version, length, expected) in [
+            ("1.1", 2, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 "),
+            ("1.0", 2, "HTTP/1.1 200 "),
+            ("1.1", limits::BODY_BYTES + 1, "HTTP/1.1 413 "),
+        ] {
+            let head = format!(
+                "POST / HTTP/{version}\r\nExpect: 100-Continue\r\nContent-Length: {length}\r\n\r\n"
+            );
+            let mut pieces = [&head, "a", "b"].into_iter();
+            let (_, output) = run(|peer| {
+                peer.window = usize::MAX;
+                peer.input.extend(pieces.next().unwrap_or_default().bytes());
+            });
+            assert!(output.starts_with(expected), "{output}");
+        }
     }
 
     #[test]

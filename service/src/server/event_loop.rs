@@ -12,9 +12,9 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use super::connection::{Connection, Progress};
-use crate::limits;
 use crate::message::Response;
 use crate::routes::Routes;
+use crate::{hosts, limits};
 
 const LISTENER: Token = Token(0);
 const MAILBOX: Token = Token(1);
@@ -174,6 +174,7 @@ impl EventLoop {
         };
         let progress = connection.advance(now, |request| {
             if request.path == "/" {
+                hosts::admit(request)?;
                 return Err(Response::redirect("debug/pprof/"));
             }
             let mailbox = self.mailbox.clone();

@@ -1,17 +1,31 @@
 //! HTTP/1.1 as bytes: as much of it as pprof, scrapers and browsers need.
 
 use std::fmt::Write;
+use std::time::SystemTime;
 
 use crate::limits;
-use crate::message::{Request, Response, Status};
+use crate::message::{self, Request, Response, Status};
 
-/// The request at the start of `input`, or `None` while more of it is to come.
-pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Response> {
+/// Asks for the body of a request that is [`Parsed::AwaitingContinue`].
+pub(super) const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
+
+/// How much of a request has come.
+pub(super) enum Parsed<'a> {
+    Partial,
+    /// The client may hold its body back until it gets [`CONTINUE`].
+    AwaitingContinue,
+    Whole(Request<'a>),
+}
+
+/// The request at the start of `input`.
+pub(super) fn parse(input: &[u8]) -> Result<Parsed<'_>, Response> {
     let mut headers = [httparse::EMPTY_HEADER; limits::HEADERS];
     let mut head = httparse::Request::new(&mut headers);
     let head_length = match head.parse(&input[..input.len().min(limits::HEAD_BYTES)]) {
         Ok(httparse::Status::Complete(length)) => length,
-        Ok(httparse::Status::Partial) if input.len() < limits::HEAD_BYTES => return Ok(None),
+        Ok(httparse::Status::Partial) if input.len() < limits::HEAD_BYTES => {
+            return Ok(Parsed::Partial);
+        }
         Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
             let (bytes, lines) = (limits::HEAD_BYTES, limits::HEADERS);
             let message = format!("the request head is over {bytes} bytes or {lines} headers");
@@ -26,14 +40,23 @@ pub(super) fn parse(input: &[u8]) -> Result<Option<Request<'_>>, Response> {
         }
     };
     let Some(body) = input[head_length..].get(..body_length(head.headers)?) else {
-        return Ok(None);
+        // HTTP/1.0 has no interim responses. Other expectations may be ignored.
+        let mut expectations =
+            values(head.headers, "expect").flat_map(|list| list.split(|&byte| byte == b','));
+        let waits =
+            expectations.any(|word| word.trim_ascii().eq_ignore_ascii_case(b"100-continue"));
+        return Ok(match waits && head.version == Some(1) {
+            true => Parsed::AwaitingContinue,
+            false => Parsed::Partial,
+        });
     };
-    let target = without_origin(head.path.unwrap_or_default());
+    let (authority, target) = split_authority(head.path.unwrap_or_default());
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    Ok(Some(Request {
+    Ok(Parsed::Whole(Request {
         method: head.method.unwrap_or_default(),
         path,
         query,
+        host: message::host(authority, values(head.headers, "host")),
         accept: values(head.headers, "accept").next().unwrap_or_default(),
         body,
     }))
@@ -65,11 +88,14 @@ fn body_length(headers: &[httparse::Header<'_>]) -> Result<usize, Response> {
 }
 
 /// Proxies send the whole URL.
-fn without_origin(target: &str) -> &str {
-    match target.strip_prefix("http://") {
-        Some(rest) => rest.find('/').map_or("/", |path| &rest[path..]),
-        None => target,
-    }
+fn split_authority(target: &str) -> (Option<&str>, &str) {
+    let Some(rest) = target.strip_prefix("http://") else {
+        return (None, target);
+    };
+    let (authority, path) = rest
+        .find('/')
+        .map_or((rest, "/"), |path| rest.split_at(path));
+    (Some(authority), path)
 }
 
 pub(super) fn encode(response: &Response, head_only: bool) -> Vec<u8> {
@@ -78,9 +104,11 @@ pub(super) fn encode(response: &Response, head_only: bool) -> Vec<u8> {
     for (name, value) in &response.headers {
         let _ = write!(head, "{name}: {value}\r\n");
     }
+    // httpdate panics on a clock that is set before 1970.
+    let date = httpdate::fmt_http_date(SystemTime::now().max(SystemTime::UNIX_EPOCH));
     let _ = write!(
         head,
-        "Content-Length: {length}\r\nConnection: close\r\n\r\n"
+        "Date: {date}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n"
     );
     let body: &[u8] = if head_only { &[] } else { &response.body };
     [head.as_bytes(), body].concat()
@@ -96,9 +124,15 @@ mod tests {
     #[test]
     fn a_request_is_whole_only_with_its_last_byte() {
         for length in 0..POST.len() {
-            assert!(parse(&POST[..length]).unwrap().is_none(), "{length}");
+            assert!(
+                matches!(parse(&POST[..length]), Ok(Parsed::Partial)),
+                "{length}"
+            );
         }
-        let request = parse(POST).unwrap().unwrap();
+        let Ok(Parsed::Whole(request)) = parse(POST) else {
+            panic!("not whole")
+        };
+        assert_eq!(request.host, Some(&b"app:1"[..]));
         assert_eq!(
             (request.method, request.path, request.query),
             ("POST", "/symbol", "a=b")
