@@ -35,6 +35,9 @@ pub struct Contender {
     pub name: String,
     pub about: String,
     pub bin: String,
+    /// The directory of the package that builds `bin`, if it is not the suite's.
+    #[serde(default)]
+    pub bin_from: PathBuf,
     #[serde(default)]
     pub features: Vec<String>,
     #[serde(default)]

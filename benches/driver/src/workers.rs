@@ -94,7 +94,7 @@ impl Workers {
         let suffix = std::env::consts::EXE_SUFFIX;
         let variant = [&contender.features[..], &[format!("{bin}{suffix}")]].concat();
         Artifact {
-            package: suite.directory.clone(),
+            package: suite.directory.join(&contender.bin_from),
             arguments: [
                 "--package",
                 &suite.package,

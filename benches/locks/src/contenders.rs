@@ -1,5 +1,6 @@
-//! One interface to every contender's locks. Each guards a counter.
+//! One interface to every contender's locks. Each guards a counter, or a queue.
 
+use crate::queue::{Event, Jobs};
 use std::ops::{Deref, DerefMut};
 
 pub trait Mutex: Default + Sync {
@@ -10,6 +11,44 @@ pub trait RwLock: Default + Sync {
     fn read(&self) -> impl Deref<Target = u64>;
     fn write(&self) -> impl DerefMut<Target = u64>;
 }
+
+/// A mutex around a queue, with a condition variable for each [`Event`].
+pub trait Monitor: Default + Sync {
+    /// Waits for `event` until the queue is `ready`, and then acts on it.
+    fn when<T>(
+        &self,
+        event: Event,
+        ready: impl Fn(&Jobs) -> bool,
+        act: impl FnOnce(&mut Jobs) -> T,
+    ) -> T;
+    fn notify(&self, event: Event);
+}
+
+macro_rules! monitor {
+    ($($library:ident)::+, |$condvar:ident, $guard:ident| $wait:expr $(, $unwrap:ident)?) => {
+        impl Monitor for ($($library)::+::Mutex<Jobs>, [$($library)::+::Condvar; 2]) {
+            fn when<T>(&self, event: Event, ready: impl Fn(&Jobs) -> bool, act: impl FnOnce(&mut Jobs) -> T) -> T {
+                let ($condvar, mut $guard) = (&self.1[event as usize], self.0.lock()$(.$unwrap())?);
+                while !ready(&$guard) {
+                    $wait;
+                }
+                act(&mut $guard)
+            }
+
+            fn notify(&self, event: Event) {
+                self.1[event as usize].notify_one();
+            }
+        }
+    };
+}
+
+monitor!(spanlock, |condvar, guard| condvar.wait(&mut guard));
+monitor!(parking_lot, |condvar, guard| condvar.wait(&mut guard));
+monitor!(
+    std::sync,
+    |condvar, guard| guard = condvar.wait(guard).unwrap(),
+    unwrap
+);
 
 macro_rules! contender {
     ($($library:ident)::+ $(, $unwrap:ident)?) => {

@@ -1,7 +1,7 @@
 //! How many critical sections a number of threads get through on one lock in a fixed time.
 
 use crate::contenders::{Alone, Mutex, RwLock};
-use bench_worker::{Job, Report, Value};
+use bench_worker::{Latencies, Report, Value};
 use std::hint::black_box;
 use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
@@ -38,9 +38,24 @@ impl FromStr for Shape {
     }
 }
 
+/// One run of all threads on one lock.
+#[derive(Clone, Copy)]
+pub struct Race {
+    pub shape: Shape,
+    pub length: Duration,
+    pub threads: usize,
+    /// Whether to time sections too, from the call that locks to the end of the unlock.
+    pub timed: bool,
+}
+
+/// Short sections are timed at random, about one in this many steps, so that the clock adds little to them.
+const STEPS_PER_TIMING: u32 = 4_000;
+/// What a section costs beside its work, in steps.
+const LOCKING_STEPS: u32 = 20;
+
 /// A chain of dependent arithmetic, at about a nanosecond a step.
 #[inline(always)]
-fn work(steps: u32, seed: u64) {
+pub fn work(steps: u32, seed: u64) {
     if steps != 0 {
         chain(steps, seed);
     }
@@ -53,12 +68,12 @@ fn chain(steps: u32, seed: u64) {
     black_box((0..steps).fold(black_box(seed), step));
 }
 
-pub fn mutex<M: Mutex>(shape: Shape, job: &Job) -> Report {
+pub fn mutex<M: Mutex>(race: Race) -> Report {
     let lock = Alone::<M>::default();
-    let (report, writes) = race(job, shape, |_| {
+    let (report, writes) = run(race, |_| {
         let mut counter = lock.0.lock();
         *counter += 1;
-        work(shape.inside, *counter);
+        work(race.shape.inside, *counter);
         true
     });
     assert_eq!(*lock.0.lock(), writes, "the mutex let two threads in");
@@ -66,17 +81,17 @@ pub fn mutex<M: Mutex>(shape: Shape, job: &Job) -> Report {
 }
 
 /// One operation in ten is a write.
-pub fn rwlock<R: RwLock>(shape: Shape, job: &Job) -> Report {
+pub fn rwlock<R: RwLock>(race: Race) -> Report {
     let lock = Alone::<R>::default();
-    let (report, writes) = race(job, shape, |random| {
+    let (report, writes) = run(race, |random| {
         let writing = random.u32(..) < u32::MAX / 10;
         if writing {
             let mut counter = lock.0.write();
             *counter += 1;
-            work(shape.inside, *counter);
+            work(race.shape.inside, *counter);
         } else {
             let counter = lock.0.read();
-            work(shape.inside, black_box(*counter));
+            work(race.shape.inside, black_box(*counter));
         }
         writing
     });
@@ -85,31 +100,39 @@ pub fn rwlock<R: RwLock>(shape: Shape, job: &Job) -> Report {
 }
 
 /// Repeats `section`, which says whether it wrote, on every thread. Also returns the writes.
-fn race(
-    job: &Job,
-    shape: Shape,
-    section: impl Fn(&mut fastrand::Rng) -> bool + Sync,
-) -> (Report, u64) {
-    let length = Duration::from_millis(80).mul_f64(job.scale);
-    let (ready, stop) = (Barrier::new(job.threads + 1), Alone(AtomicBool::new(false)));
+fn run(race: Race, section: impl Fn(&mut fastrand::Rng) -> bool + Sync) -> (Report, u64) {
+    let Race {
+        shape,
+        length,
+        threads,
+        timed,
+    } = race;
+    let period = STEPS_PER_TIMING / (shape.inside + shape.outside + LOCKING_STEPS);
+    let (ready, stop) = (Barrier::new(threads + 1), Alone(AtomicBool::new(false)));
     let start = OnceLock::new();
     let contend = |seed: usize| {
         let mut random = fastrand::Rng::with_seed(seed as u64);
         let (mut sections, mut writes) = (0u64, 0u64);
+        let (mut times, mut next_timed) = (Vec::new(), if timed { 0 } else { u64::MAX });
         ready.wait();
         start.get_or_init(Instant::now);
         loop {
+            let began = (sections == next_timed).then(Instant::now);
             writes += u64::from(section(&mut random));
+            if let Some(began) = began {
+                times.push(began.elapsed());
+                next_timed += u64::from(random.u32(1..=(2 * period).max(1)));
+            }
             sections += 1;
             work(shape.outside, sections);
             if stop.0.load(Relaxed) {
-                return (sections, writes, Instant::now());
+                return (sections, writes, Instant::now(), times);
             }
         }
     };
     let results: Vec<_> = thread::scope(|scope| {
         let spawn = |seed| scope.spawn(move || contend(seed));
-        let threads: Vec<_> = (0..job.threads).map(spawn).collect();
+        let threads: Vec<_> = (0..threads).map(spawn).collect();
         ready.wait();
         thread::sleep(length);
         stop.0.store(true, Relaxed);
@@ -126,5 +149,7 @@ fn race(
         .expect("no threads");
     let rate = sections as f64 / (end - *start.wait()).as_secs_f64();
     let report = Report::new(0).with("throughput", Value::PerSecond(rate));
-    (report, results.iter().map(|result| result.1).sum())
+    let writes = results.iter().map(|result| result.1).sum();
+    let times = Vec::from_iter(results.into_iter().flat_map(|result| result.3));
+    (Latencies::from(times).add_to(report), writes)
 }

@@ -4,6 +4,7 @@
 //! [`Job`] as its arguments, `WORKLOAD CONTENDER THREADS SCALE`, and reads a [`Report`] from its
 //! standard output. Both are plain text, so a worker can be run by hand or under a profiler.
 
+mod busy;
 mod checksum;
 mod custom;
 mod job;
@@ -14,6 +15,7 @@ mod words;
 
 use std::process::ExitCode;
 
+pub use busy::BusyHost;
 pub use checksum::Checksum;
 pub use custom::custom_workloads;
 pub use job::Job;
@@ -26,6 +28,9 @@ pub const PRELOAD_VARIABLE: &str = "BENCH_PRELOAD";
 
 /// A worker's `main`. `run` returns `None` for a workload or contender that it does not know.
 pub fn serve(run: impl FnOnce(&Job) -> Option<Report>) -> ExitCode {
+    if std::env::args().nth(1).as_deref() == Some(busy::ARGUMENT) {
+        return busy::spin().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let Some(job) = Job::from_arguments(std::env::args().skip(1)) else {
         eprintln!("expected the arguments WORKLOAD CONTENDER THREADS SCALE");
         return ExitCode::FAILURE;

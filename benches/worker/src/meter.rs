@@ -76,9 +76,21 @@ impl Latencies {
         self.0.get(rank.max(1) - 1).copied().map(Value::time)
     }
 
+    /// Adds the metrics `p99` and `longest`.
+    pub fn add_to(mut self, report: Report) -> Report {
+        let report = report.with("p99", self.percentile(99.0));
+        report.with("longest", self.percentile(100.0))
+    }
+
     pub fn mean(&self) -> Option<Value> {
         let total: Duration = self.0.iter().sum();
         total.checked_div(self.0.len() as u32).map(Value::time)
+    }
+}
+
+impl From<Vec<Duration>> for Latencies {
+    fn from(times: Vec<Duration>) -> Latencies {
+        Latencies(times)
     }
 }
 
