@@ -8,6 +8,7 @@ use spanlock::settings::*;
 
 const _: fn(bool) = set_background_thread;
 const _: fn(usize) = set_heap_sample_interval;
+const _: fn(Option<&[&str]>) = set_http_hosts;
 const _: fn(bool) = set_huge_pages;
 const _: fn(bool) = set_lock_profile;
 const _: fn(Duration) = set_lock_threshold;
@@ -56,6 +57,7 @@ pub fn check_variables() {
             assert_eq!(complaint(name, value), "", "{name}={value}");
         }
     }
+    assert_eq!(complaint("SPANLOCK_HTTP_HOSTS", "localhost,addresses"), "");
     #[cfg(feature = "has-profile")]
     check_profile_dir();
     println!("ok: variables");
