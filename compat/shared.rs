@@ -98,8 +98,6 @@ macro_rules! forward {
         #[inline]
         #[track_caller]
         fn $name(&self $(, $arg: $type)?) -> $out {
-            #[cfg(feature = "deadlock_detection")]
-            spanlock_deadlock::note_thread();
             self.0.$name($($arg)?).convert()
         }
         forward!($($rest)*);

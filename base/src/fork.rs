@@ -19,6 +19,8 @@ pub enum Part {
     Heap,
     /// Empties the wait queues in the child, before anything is unlocked there.
     Locks,
+    /// Gives the forking thread its new id in the child's live view.
+    Holds,
     /// Forgets the parent's CPU profiles in the child.
     Profiler,
 }

@@ -1,6 +1,8 @@
 //! The stand-ins, as the crates that depend on parking_lot see them.
 
 mod dependents;
+#[path = "../../tests/support/loader.rs"]
+mod loader;
 mod versions;
 
 mod on_0_12 {

@@ -97,3 +97,11 @@ fn deadlocks_are_reported_once_each_and_mere_waits_never() {
     let stacks = stacks.collect::<String>();
     assert!(stacks.contains("old_then_new"), "{stacks}");
 }
+
+#[test]
+fn a_threads_first_lock_does_not_need_the_loaders_lock() {
+    assert!(crate::loader::finishes_during_dlopen(|| {
+        drop(v13::Mutex::new(()).lock());
+        drop(v12::RwLock::new(()).read_recursive());
+    }));
+}

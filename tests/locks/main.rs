@@ -6,13 +6,20 @@
 #![cfg(target_os = "linux")]
 
 #[cfg(feature = "profile")]
+#[path = "../support/child.rs"]
+mod child;
+#[cfg(feature = "profile")]
 #[path = "../support/decode.rs"]
 mod decode;
 mod fork;
+#[cfg(not(target_feature = "crt-static"))]
+#[path = "../support/loader.rs"]
+mod loader;
 #[cfg(feature = "profile")]
 mod process;
 #[cfg(feature = "profile")]
 mod stacks;
+mod threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -72,4 +79,13 @@ fn until_waiting(name: &str, count: usize) {
 #[cfg(feature = "profile")]
 fn total(kind: Kind, lock: &str) -> Duration {
     decode::take(kind).of_lock(lock).map(Sample::delay).sum()
+}
+
+fn resident_bytes() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:"))
+        .unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
 }

@@ -55,15 +55,6 @@ fn recording_can_be_turned_off_and_on() {
     assert_eq!(totals_after_a_wait(false), recorded);
 }
 
-fn resident_bytes() -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"))
-        .unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
-}
-
 #[test]
 fn a_million_contended_locks_leave_memory_flat() {
     let _turn = turn();

@@ -1,11 +1,11 @@
 //! `parking_lot::deadlock`, answered from spanlock's live view. Internal to the stand-ins.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+use spanlock_base::fork::ProcessLock;
 use spanlock_profiler::contention::StackId;
 use spanlock_profiler::export;
 use spanlock_sync::live::{self, Party, WaitGraph, Who};
@@ -14,37 +14,8 @@ use spanlock_sync::live::{self, Party, WaitGraph, Who};
 /// wait look like one, and a waiter has no stack until it parks.
 const CONFIRMATION: Duration = Duration::from_millis(50);
 
-/// The live view's number for a thread.
-type Number = u64;
-
-/// Running threads that have used a stand-in's lock and are not reported yet.
-static THREADS: Mutex<BTreeMap<Number, ThreadId>> = Mutex::new(BTreeMap::new());
-
-fn threads() -> MutexGuard<'static, BTreeMap<Number, ThreadId>> {
-    THREADS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Remembers the calling thread's [`ThreadId`], which no other thread could find out.
-#[inline]
-pub fn note_thread() {
-    struct Noted(Number);
-
-    impl Drop for Noted {
-        fn drop(&mut self) {
-            threads().remove(&self.0);
-        }
-    }
-
-    thread_local! {
-        static NOTED: Noted = {
-            let (number, id) = (live::current_thread_id(), thread::current().id());
-            threads().insert(number, id);
-            Noted(number)
-        };
-    }
-    // A thread that is exiting goes unreported.
-    let _ = NOTED.try_with(|_| ());
-}
+/// The threads that are reported already. The kernel may reuse its ids, and std does not.
+static REPORTED: ProcessLock<HashSet<(Who, Option<ThreadId>)>> = ProcessLock::new();
 
 /// A thread in a deadlock.
 pub struct DeadlockedThread {
@@ -86,18 +57,19 @@ impl fmt::Debug for Backtrace {
 /// The deadlocks that have come about since the last call, each as the threads that are in it.
 pub fn check_deadlock() -> Vec<Vec<DeadlockedThread>> {
     let began = Instant::now();
-    let is_new = |(number, _): &(Number, _)| threads().contains_key(number);
+    let key = |party: &Party| (party.who.clone(), party.thread_id);
+    let is_new = |party| !REPORTED.lock().contains(&key(party));
     if !deadlocks(Duration::ZERO).iter().flatten().any(is_new) {
         return Vec::new();
     }
     thread::sleep(CONFIRMATION);
     let confirmed = deadlocks(began.elapsed());
-    let mut threads = threads();
-    let mut report = |&(number, stack): &(Number, _)| {
-        let (thread_id, backtrace) = (threads.remove(&number)?, Backtrace(stack));
-        Some(DeadlockedThread {
+    let mut reported = REPORTED.lock();
+    let mut report = |party: &Party| {
+        let thread_id = party.thread_id.or_else(unused_thread_id)?;
+        reported.insert(key(party)).then_some(DeadlockedThread {
             thread_id,
-            backtrace,
+            backtrace: Backtrace(party.stack),
         })
     };
     confirmed
@@ -107,24 +79,19 @@ pub fn check_deadlock() -> Vec<Vec<DeadlockedThread>> {
         .collect()
 }
 
+/// For a thread that std has no id for, such as one that C started. Only a new thread yields one.
+fn unused_thread_id() -> Option<ThreadId> {
+    Some(thread::Builder::new().spawn(|| ()).ok()?.thread().id())
+}
+
 /// Sets of threads that wait for each other with no deadline, and have for `at_least`.
-fn deadlocks(at_least: Duration) -> Vec<Vec<(Number, Option<StackId>)>> {
+fn deadlocks(at_least: Duration) -> Vec<Vec<Party>> {
     let mut locks = live::waited_locks();
     for lock in &mut locks {
         lock.waiters
             .retain(|waiter| waiter.waited >= Some(at_least));
     }
-    let thread = |party: &Party| match party.who {
-        Who::Thread { id, .. } => Some((id, party.stack)),
-        Who::Task(_) => None,
-    };
     let graph = WaitGraph::new(&locks);
-    let group = |cycle: &_| {
-        graph
-            .entangled(cycle)
-            .into_iter()
-            .filter_map(thread)
-            .collect()
-    };
+    let group = |cycle: &_| graph.entangled(cycle).into_iter().cloned().collect();
     graph.cycles().iter().map(group).collect()
 }

@@ -11,8 +11,6 @@ macro_rules! recursively {
         #[inline]
         #[track_caller]
         fn $name(&self $(, $arg: $type)?) $(-> $out)? {
-            #[cfg(feature = "deadlock_detection")]
-            spanlock_deadlock::note_thread();
             spanlock_sync::as_recursive(&self.0).$target($($arg)?).convert()
         }
     };

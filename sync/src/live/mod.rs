@@ -5,5 +5,5 @@ mod snapshot;
 mod view;
 
 pub use deadlock::{Blocker, Cycle, Link, WaitGraph};
-pub use snapshot::{current_thread_id, waited_locks};
+pub use snapshot::waited_locks;
 pub use view::{Access, LockState, Party, Who};

@@ -46,11 +46,6 @@ pub fn waited_locks() -> Vec<LockState> {
         .collect()
 }
 
-/// The `id` that [`Who::Thread`] has for the calling thread.
-pub fn current_thread_id() -> u64 {
-    Holder::current().map_or(0, Holder::id)
-}
-
 /// A copy of a queue's waiter.
 #[derive(Clone, Copy)]
 struct Waiter {
@@ -109,6 +104,7 @@ fn waiters() -> Vec<Waiter> {
 fn holders(addresses: &HashSet<usize>) -> BTreeMap<usize, Vec<Party>> {
     let mut holders = BTreeMap::<usize, Vec<Party>>::new();
     let mut threads: Vec<_> = Holder::all()
+        .filter(|holder| (holder.holds()).any(|(key, _)| addresses.contains(&key.address())))
         .map(|holder| (holder, holder.is_running()))
         .collect();
     threads.sort_by_key(|&(_, is_running)| !is_running);
@@ -145,5 +141,8 @@ fn party(thread: Option<&Holder>, mode: Mode, line: Line) -> Party {
     };
     // Where lock_api does not pass its caller's line on, its own is of no use to anybody.
     let location = line.filter(|line| !line.file().contains("lock_api"));
-    Party::new(Who::Thread { id, name }, access, location)
+    Party {
+        thread_id: thread.and_then(Holder::thread_id),
+        ..Party::new(Who::Thread { id, name }, access, location)
+    }
 }

@@ -2,6 +2,7 @@
 
 use spanlock_profiler::contention::StackId;
 use std::panic::Location;
+use std::thread::ThreadId;
 use std::time::Duration;
 
 /// A lock that somebody is waiting for.
@@ -24,6 +25,8 @@ pub struct LockState {
 pub struct Party {
     /// The thread or task.
     pub who: Who,
+    /// std's id for the thread, if it has one.
+    pub thread_id: Option<ThreadId>,
     /// What it holds or asks for.
     pub access: Access,
     /// The line that asked for the lock.
@@ -43,6 +46,7 @@ impl Party {
     pub fn new(who: Who, access: Access, location: Option<&'static Location<'static>>) -> Party {
         Party {
             who,
+            thread_id: None,
             access,
             location,
             waited: None,
