@@ -250,7 +250,7 @@ fn the_live_view_survives_a_leaked_future_whose_lock_moved() {
 }
 
 #[test]
-fn waits_that_no_holder_ends_stay_out_of_the_mutex_profile() {
+fn waiting_for_a_signal_is_in_neither_profile() {
     let semaphore = Semaphore::new(0);
     let [signalled, cancelled, closed] =
         ["signalled", "cancelled", "closed"].map(|site| wait(site, semaphore.acquire()));
@@ -264,10 +264,81 @@ fn waits_that_no_holder_ends_stay_out_of_the_mutex_profile() {
     assert!(closed.finish().is_err());
     drop(semaphore);
     assert_eq!(take_mutex(), []);
-    assert_eq!(
-        take_block(),
-        [("cancelled", 110), ("closed", 111), ("signalled", 110)]
-    );
+    assert_eq!(take_block(), []);
+}
+
+#[test]
+fn idle_workers_are_not_charged_for_permits_that_are_forgotten() {
+    let jobs = Semaphore::named("jobs", 0);
+    let mut workers =
+        std::collections::VecDeque::from([(); 3].map(|()| wait("idle", jobs.acquire())));
+    for _ in 0..10 {
+        pass(1000);
+        assert!(
+            live("jobs")
+                .unwrap()
+                .waiters
+                .iter()
+                .all(|waiter| waiter.waited.is_none())
+        );
+        jobs.add_permits(1);
+        pass(10);
+        let permit = workers.pop_front().unwrap().finish().unwrap();
+        pass(5);
+        assert_eq!(
+            live("jobs").unwrap().waiters[0].waited,
+            Some(Duration::from_nanos(5))
+        );
+        permit.forget();
+        workers.push_back(wait("idle", jobs.acquire()));
+    }
+    drop(workers);
+    drop(jobs);
+    assert_eq!((take_mutex(), take_block()), (vec![], vec![]));
+}
+
+#[test]
+fn a_wait_stops_counting_when_the_last_permit_is_forgotten_and_resumes_with_a_holder() {
+    let semaphore = Semaphore::new(1);
+    let permit = semaphore.try_acquire().unwrap();
+    let [first, second] = ["first", "second"].map(|site| wait(site, semaphore.acquire()));
+    pass(7);
+    permit.forget();
+    pass(1000);
+    let late = wait("late", semaphore.acquire());
+    pass(1000);
+    semaphore.add_permits(1);
+    let permit = first.finish();
+    pass(20);
+    release("holder", permit);
+    second.finish().unwrap().forget();
+    pass(1000);
+    drop(late);
+    assert_eq!(take_mutex(), [("holder", 40)]);
+    assert_eq!(take_block(), [("first", 7), ("late", 20), ("second", 27)]);
+}
+
+#[test]
+fn a_write_costs_no_more_after_a_burst_of_readers() {
+    use super::tracker::holders::SEARCHED;
+    let lock = RwLock::new(());
+    drop(Vec::from_iter(
+        (0..50_000).map(|_| lock.try_read().unwrap()),
+    ));
+    let take_turns = || {
+        let readers = [(); 2].map(|()| lock.try_read().unwrap());
+        drop(wait("impatient", lock.write()));
+        let writers = [(); 3].map(|()| wait("writer", lock.write()));
+        drop(readers);
+        for writer in writers {
+            pass(1);
+            drop(writer.finish());
+        }
+    };
+    take_turns();
+    SEARCHED.set(0);
+    take_turns();
+    assert!(SEARCHED.get() < 1_000, "{}", SEARCHED.get());
 }
 
 #[test]
@@ -284,6 +355,7 @@ fn a_new_permits_first_holder_pays_only_for_its_own_hold() {
     release("first", permit);
     drop(second.finish());
     assert_eq!(take_mutex(), [("first", 5)]);
+    assert_eq!(take_block(), [("second", 5)]);
 }
 
 #[test]

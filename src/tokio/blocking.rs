@@ -2,9 +2,11 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
 
+use spanlock_base::futex;
 use tokio::sync::AcquireError;
 
 use super::raw::{Held, Lock, RawLock};
@@ -24,20 +26,28 @@ pub(super) fn acquire<L: Lock>(lock: L, request: Request) -> Result<Held<L>, Acq
 
 #[cold]
 fn wait(raw: &RawLock, request: Request) -> Result<(), AcquireError> {
-    struct Unpark(Thread);
+    /// One once it is woken. `Thread::unpark` needs `thread::current`, which can panic.
+    struct Unpark(AtomicU32);
 
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {
-            self.0.unpark();
+            self.0.store(1, Release);
+            futex::wake(&self.0);
         }
     }
 
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let woken = Arc::new(Unpark(AtomicU32::new(0)));
+    let waker = Waker::from(Arc::clone(&woken));
     let mut taking = pin!(raw.take(request));
     loop {
         match taking.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(outcome) => return outcome,
-            Poll::Pending => thread::park(),
+            Poll::Pending => {
+                // Acquire: pairs with the Release in `wake`.
+                while woken.0.swap(0, Acquire) == 0 {
+                    futex::wait(&woken.0, 0, None);
+                }
+            }
         }
     }
 }

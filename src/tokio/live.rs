@@ -18,14 +18,14 @@ pub(crate) fn waited_locks() -> Vec<LockState> {
 }
 
 fn describe(shared: &Shared) -> Option<LockState> {
-    let contended = shared.contended.get()?;
-    let account = contended.account();
+    let contended = shared.contended()?;
+    let account = contended.account()?;
     let now = recorder::now();
     let address = account.waiters().next()?.address;
+    let is_semaphore = account.lock_type == LockType::Semaphore;
     let parties = account.waiters().map(|waiter| {
-        let since = waiter
-            .admitted
-            .map_or(waiter.started, |admitted| admitted.at);
+        let since =
+            (waiter.admitted).map_or(account.contended_since(waiter), |admitted| admitted.at);
         Party {
             waited: Some(Duration::from(now.since(since))),
             // The tests' recorder has stacks of another type.
@@ -34,7 +34,7 @@ fn describe(shared: &Shared) -> Option<LockState> {
             ..party((waiter.caller, waiter.admitted.is_some()))
         }
     });
-    let (mut holders, waiters): (Vec<_>, _) = parties.partition(|party| party.unpolled);
+    let (mut holders, mut waiters): (Vec<_>, Vec<_>) = parties.partition(|party| party.unpolled);
     let kind = match account.lock_type {
         LockType::Mutex => "tokio::Mutex",
         LockType::RwLock => "tokio::RwLock",
@@ -42,6 +42,9 @@ fn describe(shared: &Shared) -> Option<LockState> {
     };
     drop(account);
     holders.extend(shared.holders.read().map(party));
+    if is_semaphore && holders.is_empty() {
+        waiters.iter_mut().for_each(|waiter| waiter.waited = None);
+    }
     Some(LockState {
         address,
         name: contended.name,

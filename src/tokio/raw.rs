@@ -12,7 +12,7 @@ use tokio::sync::{AcquireError, Semaphore, TryAcquireError};
 use tokio::task::coop;
 
 use super::request::{LockType, Mode, Request};
-use super::tracker::{SlotId, Tracker};
+use super::tracker::{SlotId, Task, Tracker, current_task, known_task};
 
 /// One of tokio's semaphores, and a tracker for it. A mutex has one permit, a reader takes one of
 /// many, and a writer takes all.
@@ -30,14 +30,10 @@ impl RawLock {
         }
     }
 
-    pub const fn const_new(
-        lock_type: LockType,
-        name: Option<&'static str>,
-        permits: usize,
-    ) -> Self {
-        Self {
-            semaphore: Semaphore::const_new(permits),
-            tracker: Tracker::new(lock_type, name),
+    spanlock_base::const_fn! {
+        pub fn const_new(lock_type: LockType, name: Option<&'static str>, permits: usize) -> Self {
+            let semaphore = Semaphore::const_new(permits);
+            Self { semaphore, tracker: Tracker::new(lock_type, name) }
         }
     }
 
@@ -131,10 +127,18 @@ pub(super) struct Held<L: Lock> {
 }
 
 impl<L: Lock> Held<L> {
-    /// Takes charge of permits that were just taken for `request`.
+    /// Takes charge of permits that were just taken for `request`, in a call that may wait.
     #[inline(always)]
     pub fn adopt(lock: L, request: Request) -> Self {
-        let slot = lock.raw().tracker.list(request.mode, request.location);
+        Self::adopt_for(current_task(), lock, request)
+    }
+
+    #[inline(always)]
+    fn adopt_for(task: Task, lock: L, request: Request) -> Self {
+        let slot = lock
+            .raw()
+            .tracker
+            .list(request.mode, request.location, task);
         Self {
             lock,
             permits: request.permits as usize,
@@ -145,7 +149,7 @@ impl<L: Lock> Held<L> {
     #[inline]
     pub fn try_acquire(lock: L, request: Request) -> Result<Self, TryAcquireError> {
         lock.raw().try_take(request)?;
-        Ok(Self::adopt(lock, request))
+        Ok(Self::adopt_for(known_task(), lock, request))
     }
 
     /// Takes the permits, waiting if need be, and has `finish` make the caller's result.
@@ -240,7 +244,7 @@ impl<L: Lock> Held<L> {
     /// Ends the hold and keeps its permits from the semaphore for good.
     pub fn forget(&mut self) -> usize {
         let (permits, slot) = self.disarm();
-        self.lock.raw().tracker.unlist(slot);
+        self.lock.raw().tracker.forget(slot);
         permits
     }
 
@@ -263,11 +267,11 @@ impl<L: Lock> Held<L> {
         L: Clone,
     {
         let rest = self.permits.checked_sub(permits)?;
-        let slot = self
-            .lock
-            .raw()
-            .tracker
-            .list(Mode::Permits(permits), Location::caller());
+        let slot =
+            self.lock
+                .raw()
+                .tracker
+                .list(Mode::Permits(permits), Location::caller(), known_task());
         self.resize(rest);
         Some(Self {
             lock: self.lock.clone(),

@@ -9,8 +9,8 @@ use super::{AcquireError, TryAcquireError, blocking};
 
 /// [`tokio::sync::Semaphore`], with its contention in the profiles and the live view.
 ///
-/// A wait is blamed on the permit whose drop ends it. One that [`add_permits`](Self::add_permits)
-/// or [`close`](Self::close) ends has no holder to blame, and is in the block profile alone.
+/// A wait is blamed on the permit whose drop ends it. While no permit is held, waiting is no
+/// contention: a worker that is idle until [`add_permits`](Self::add_permits) is in neither profile.
 pub struct Semaphore {
     raw: RawLock,
 }

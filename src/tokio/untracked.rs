@@ -13,6 +13,15 @@ impl SlotId {
     pub const UNLISTED: Self = Self;
 }
 
+pub(super) struct Task;
+
+#[inline]
+pub(super) fn current_task() -> Task {
+    Task
+}
+
+pub(super) use current_task as known_task;
+
 pub(super) struct Tracker;
 
 impl Tracker {
@@ -21,7 +30,7 @@ impl Tracker {
     }
 
     #[inline]
-    pub fn list(&self, _: Mode, _: &'static Location<'static>) -> SlotId {
+    pub fn list(&self, _: Mode, _: &'static Location<'static>, _: Task) -> SlotId {
         SlotId
     }
 
@@ -32,7 +41,7 @@ impl Tracker {
     pub fn set_unpolled(&self, _: SlotId, _: bool) {}
 
     #[inline]
-    pub fn unlist(&self, _: SlotId) {}
+    pub fn forget(&self, _: SlotId) {}
 
     #[inline]
     pub fn release(&self, _: SlotId, semaphore: &Semaphore, permits: usize) {

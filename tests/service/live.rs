@@ -333,6 +333,39 @@ mod tasks {
     }
 
     #[test]
+    fn a_semaphore_is_waited_for_only_while_a_permit_is_held() {
+        isolated(|| {
+            const IDLE: Duration = Duration::from_millis(50);
+
+            let (_server, client) = start();
+            let mut context = Context::from_waker(Waker::noop());
+            let jobs = spanlock::tokio::Semaphore::named("jobs", 0);
+            let [mut first, mut second] = [(); 2].map(|()| Box::pin(jobs.acquire()));
+            assert!(first.as_mut().poll(&mut context).is_pending());
+            assert!(second.as_mut().poll(&mut context).is_pending());
+            thread::sleep(IDLE);
+            assert_eq!(live_locks().longest_wait(), Duration::ZERO);
+            assert_line(&live_locks().to_string(), &["no permit is held"]);
+            assert_line(&client.get("/metrics").text(), &["spanlock_lock_waiters 0"]);
+
+            let signalled = std::time::Instant::now();
+            jobs.add_permits(1);
+            let std::task::Poll::Ready(Ok(permit)) = first.as_mut().poll(&mut context) else {
+                panic!("no permit")
+            };
+            thread::sleep(IDLE);
+            let longest = live_locks().longest_wait();
+            assert!(IDLE <= longest && longest <= signalled.elapsed());
+
+            permit.forget();
+            assert_eq!(live_locks().longest_wait(), Duration::ZERO);
+            drop(second);
+            assert!(!client.get("/metrics").text().contains("jobs"));
+            assert_line(&live_locks().to_string(), &["Longest waits so far: none"]);
+        });
+    }
+
+    #[test]
     fn a_lock_granted_to_a_future_that_nobody_polls_is_shown_until_it_is_dropped() {
         isolated(|| {
             let mut context = Context::from_waker(Waker::noop());

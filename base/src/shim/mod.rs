@@ -10,7 +10,7 @@ pub mod model;
 pub mod real {
     pub use crate::futex;
     pub use std::cell::Cell;
-    pub use std::sync::{Mutex, MutexGuard, OnceLock, atomic};
+    pub use std::sync::{Mutex, MutexGuard, atomic};
 
     /// Whether loom is running the code. Loops and tables shrink for it.
     pub const MODEL: bool = false;

@@ -15,31 +15,6 @@ pub fn light_fence() {
     atomic::fence(SeqCst);
 }
 
-/// std's, with fences that show loom the ordering that it gives.
-pub struct OnceLock<T>(std::sync::OnceLock<T>);
-
-impl<T> OnceLock<T> {
-    pub const fn new() -> Self {
-        Self(std::sync::OnceLock::new())
-    }
-
-    pub fn get(&self) -> Option<&T> {
-        self.0.get().inspect(|_| atomic::fence(SeqCst))
-    }
-
-    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
-        let value = self.0.get_or_init(make);
-        atomic::fence(SeqCst);
-        value
-    }
-}
-
-impl<T> Default for OnceLock<T> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 pub mod futex {
     use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
     use loom::thread::{self, Thread};

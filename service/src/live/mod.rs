@@ -67,13 +67,17 @@ impl LiveLocks {
     }
 
     /// How long the oldest unfinished wait has lasted, async ones included. Zero if nobody waits.
+    ///
+    /// Waiting for a semaphore counts only while one of its permits is held, so a worker that is idle
+    /// on one does not.
     pub fn longest_wait(&self) -> Duration {
         let longest = self.locks.iter().map(longest_wait_for).max();
         longest.unwrap_or_default()
     }
 
     pub(super) fn waiters(&self) -> usize {
-        self.locks.iter().map(|lock| lock.waiters.len()).sum()
+        let waiters = self.locks.iter().flat_map(|lock| &lock.waiters);
+        waiters.filter(|waiter| waiter.waited.is_some()).count()
     }
 
     pub(super) fn deadlocks(&self) -> usize {

@@ -86,6 +86,9 @@ pub(super) fn waited_locks(locks: &[&LockState], stacks: &Stacks) -> Section {
 }
 
 fn holders(lock: &LockState) -> String {
+    if lock.holders.is_empty() && lock.waiters.iter().all(|waiter| waiter.waited.is_none()) {
+        return "  no permit is held: these wait for a signal, which is not counted\n".into();
+    }
     if lock.holders.is_empty() {
         return "  no holder is known: it is changing hands, or its holder left no record\n".into();
     }
@@ -122,7 +125,10 @@ fn waiters(lock: &LockState, stacks: &Stacks) -> String {
         );
         text += &first_parties(&group, "    ", |waiter| {
             let timeout = if waiter.timed { ", with a timeout" } else { "" };
-            format!("{} for {}{timeout}", who(&waiter.who), time(waited(waiter)))
+            match waiter.waited {
+                Some(waited) => format!("{} for {}{timeout}", who(&waiter.who), time(waited)),
+                None => who(&waiter.who),
+            }
         });
         text += &indented(stack(first), "      ");
     }

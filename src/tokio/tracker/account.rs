@@ -1,9 +1,13 @@
-//! Who owes what for the time that a lock's waiters have waited. Numbers in, numbers out.
+//! Who owes what for the time that a lock's waiters have waited.
 //!
 //! Every nanosecond of a counted wait is charged once: to a release, to `[handoff]`, or, where no
 //! holder stood in the way, to nobody. While a waiter is queued its time *accrues*. The release
 //! that admits a waiter pays all that has accrued, so of several readers the last one out pays.
 //! A waiter that gives up leaves its share *pending*, for those who held the lock at the time.
+//!
+//! A semaphore of which no permit is held is a signal, and waiting for it is no contention. That time is
+//! *excused*: it is in neither profile. The *charged clock* is the time less all that was excused, and
+//! tells a waiter in one subtraction how much of its wait belongs in the block profile.
 //!
 //! ```text
 //! accrued = sum over counted, queued waiters of (now - max(started, settled))
@@ -12,13 +16,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use super::super::recorder::{Nanos, StackId};
+use super::super::recorder::{Nanos, OpenWait, StackId};
 use super::super::request::LockType;
+use super::super::shim::atomic::{Ordering::SeqCst, fence};
 use super::holders::{Caller, Holders, SlotId};
 
-/// Names a waiter. Later arrivals have greater tickets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
+/// Names a waiter. Later arrivals have greater tickets, also across a fork.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    generation: u64,
+    number: u64,
+}
 
 /// Whom a stretch of waiting is put down to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +74,13 @@ impl Charges {
     }
 }
 
+/// What the block profile is due when a wait ends.
+pub enum Block {
+    /// Snapshots have counted it so far.
+    Open(OpenWait),
+    Owed(Option<StackId>, Nanos),
+}
+
 pub struct Waiter {
     pub caller: Caller,
     /// The lock's.
@@ -75,6 +90,10 @@ pub struct Waiter {
     pub admitted: Option<Admission>,
     /// Recording was on when it began, so it is in both profiles. Otherwise it is in neither.
     counted: bool,
+    /// From when it queues behind a holder until any time is excused.
+    open: Option<OpenWait>,
+    /// On the charged clock, where the time that `open` has not counted begins.
+    origin: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -82,12 +101,19 @@ pub struct Admission {
     pub at: Nanos,
     /// `Handoff`, or `Nobody` for permits that came from no holder.
     blame: Blame,
+    /// The charged clock, as far as it counts for this waiter.
+    charged: u64,
 }
 
 pub struct Account {
     pub lock_type: LockType,
     waiters: BTreeMap<Ticket, Waiter>,
     next_ticket: Ticket,
+    /// The first to arrive since `excused_until`.
+    unexcused: Ticket,
+    /// The sum of the stretches that were excused, and the end of the last.
+    excused: u64,
+    excused_until: u64,
     now: u64,
     settled: u64,
     /// Counted waiters that are not admitted yet.
@@ -102,10 +128,17 @@ pub struct Account {
 
 impl Account {
     pub fn new(lock_type: LockType) -> Self {
+        let first = Ticket {
+            generation: spanlock_base::fork::generation(),
+            number: 0,
+        };
         Self {
             lock_type,
             waiters: BTreeMap::new(),
-            next_ticket: Ticket(0),
+            next_ticket: first,
+            unexcused: first,
+            excused: 0,
+            excused_until: 0,
             now: 0,
             settled: 0,
             queued: 0,
@@ -136,15 +169,35 @@ impl Account {
         self.waiters.values()
     }
 
-    pub fn set_stack(&mut self, ticket: Ticket, stack: StackId) {
+    /// The waiter has had to queue. Unless that is for a signal, snapshots count its time from now on.
+    pub fn queue(
+        &mut self,
+        ticket: Ticket,
+        stack: StackId,
+        name: Option<&'static str>,
+        holds: &Holders,
+    ) {
+        let is_contended = self.lock_type != LockType::Semaphore || {
+            // Pairs with the fence in `Tracker::forget`.
+            fence(SeqCst);
+            ticket >= self.unexcused && self.obstacle(holds) != Blame::Nobody
+        };
         if let Some(waiter) = self.waiters.get_mut(&ticket) {
             waiter.stack = Some(stack);
+            let is_signalled = waiter.admitted.is_some_and(|it| it.blame == Blame::Nobody);
+            waiter.open = (is_contended && !is_signalled)
+                .then(|| OpenWait::begin(stack, name, waiter.started));
         }
+    }
+
+    /// Since when a waiter that is not admitted has been kept waiting by holders, if there are any.
+    pub fn contended_since(&self, waiter: &Waiter) -> Nanos {
+        Nanos(waiter.started.0.max(self.excused_until))
     }
 
     pub fn join(&mut self, caller: Caller, address: usize, counted: bool) -> Ticket {
         let ticket = self.next_ticket;
-        self.next_ticket.0 += 1;
+        self.next_ticket.number += 1;
         self.queued += u64::from(counted);
         let waiter = Waiter {
             caller,
@@ -153,6 +206,8 @@ impl Account {
             started: Nanos(self.now),
             admitted: None,
             counted,
+            open: None,
+            origin: self.now - self.excused,
         };
         self.waiters.insert(ticket, waiter);
         ticket
@@ -169,6 +224,7 @@ impl Account {
             }
             Cause::Other(blame) => blame,
         };
+        let charged = self.charged_clock(blame);
         if let Some(waiter) = self.waiters.get_mut(&ticket)
             && waiter.admitted.is_none()
         {
@@ -180,6 +236,7 @@ impl Account {
             waiter.admitted = Some(Admission {
                 at: Nanos(self.now),
                 blame: from_now,
+                charged,
             });
             self.waking += usize::from(from_now == Blame::Handoff);
             if waiter.counted {
@@ -192,24 +249,33 @@ impl Account {
     }
 
     /// Ends a wait. Also returns who is to blame for any waiter that its leaving lets in.
-    pub fn leave(&mut self, ticket: Ticket, exit: Exit, holds: &Holders) -> (Charges, Blame) {
+    pub fn leave(
+        &mut self,
+        ticket: Ticket,
+        exit: Exit,
+        holds: &Holders,
+    ) -> Option<(Charges, Blame, Block)> {
         let mut charges = Charges::default();
-        let Some(waiter) = self.waiters.remove(&ticket) else {
-            return (charges, Blame::Nobody);
-        };
-        let blame = if let Some(Admission { at, blame }) = waiter.admitted {
+        let waiter = self.waiters.remove(&ticket)?;
+        let (blame, charged) = if let Some(Admission { at, blame, charged }) = waiter.admitted {
             self.waking -= usize::from(blame == Blame::Handoff);
             if waiter.counted {
                 self.charge(blame, self.now - at.0, &mut charges);
             }
-            if self.accrued > 0 && !holds.any() {
-                // The lock stood idle for this waiter's sake, and so did those behind it.
-                let idle = self.settle();
-                self.charge(blame, idle, &mut charges);
+            if blame == Blame::Nobody {
+                self.excuse(holds);
+                (blame, charged)
+            } else {
+                if self.accrued > 0 && !holds.any() {
+                    // The lock stood idle for this waiter's sake, and so did those behind it.
+                    let idle = self.settle();
+                    self.charge(blame, idle, &mut charges);
+                }
+                (blame, charged.max(waiter.origin) + (self.now - at.0))
             }
-            blame
         } else {
             let blame = match exit {
+                Exit::NeverQueued if self.lock_type == LockType::Semaphore => Blame::Nobody,
                 Exit::NeverQueued => Blame::Handoff,
                 // It was polled before its wake-up, which is on its way and collects this.
                 Exit::Acquired => Blame::Holders,
@@ -223,9 +289,11 @@ impl Account {
                 let share = self.dequeue(waiter.started);
                 self.charge(blame, share, &mut charges);
             }
-            blame
+            (blame, self.charged_clock(blame))
         };
-        (charges, blame)
+        let owed = charged.saturating_sub(waiter.origin) * u64::from(waiter.counted);
+        let block = (waiter.open).map_or(Block::Owed(waiter.stack, Nanos(owed)), Block::Open);
+        Some((charges, blame, block))
     }
 
     /// A hold is ending. Returns what it owes to waiters that gave up.
@@ -240,12 +308,37 @@ impl Account {
         }
     }
 
-    /// Permits are about to be added, or the semaphore closed.
-    pub fn replenish(&mut self, holds: &Holders) {
-        if self.obstacle(holds) == Blame::Nobody {
-            // The first to get the new permits must not pay for the time before there were any.
-            self.settle();
+    /// If no permit is held or on its way from a holder, excuses the time that has not been settled. Call
+    /// it when a hold was forgotten, and before permits are added or the semaphore is closed.
+    pub fn excuse(&mut self, holds: &Holders) {
+        if self.obstacle(holds) != Blame::Nobody {
+            return;
         }
+        self.excused += self.now - self.settled;
+        self.excused_until = self.now;
+        self.settle();
+        let clock = self.now - self.excused;
+        // Earlier arrivals were dealt with the last time, so each waiter is visited once.
+        let unexcused = mem::replace(&mut self.unexcused, self.next_ticket);
+        for (_, waiter) in self.waiters.range_mut(unexcused..) {
+            if waiter.admitted.is_none() {
+                waiter.origin = waiter.origin.min(clock);
+                if let Some(open) = waiter.open.take() {
+                    open.end(Nanos(self.now));
+                    waiter.origin = clock;
+                }
+            }
+        }
+    }
+
+    /// The charged clock, given whom the time that has not been settled is put down to.
+    fn charged_clock(&self, blame: Blame) -> u64 {
+        let until = if blame == Blame::Nobody {
+            self.settled
+        } else {
+            self.now
+        };
+        until - self.excused
     }
 
     pub fn take_pending(&mut self) -> Nanos {

@@ -10,9 +10,10 @@ use std::panic::Location;
 use std::ptr;
 
 use super::super::request::Mode;
-use super::super::shim::OnceLock;
-use super::super::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::super::shim::MODEL;
+use super::super::shim::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::super::shim::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
+use super::lazy::Lazy;
 
 /// The first table has 2^3 slots, and each further one twice as many as the one before.
 const FIRST_ORDER: u32 = 3;
@@ -20,6 +21,19 @@ const FIRST_ORDER: u32 = 3;
 const TABLES: usize = 14;
 /// Occupied slots to meet in a row before counting whether a table is crowded.
 const PROBES: usize = 12;
+/// The slots under one mark.
+const GROUP: u32 = if MODEL { 2 } else { 64 };
+const MARK_WORDS: usize = if MODEL {
+    1
+} else {
+    (1 << (FIRST_ORDER as usize + TABLES)) / GROUP as usize / 64
+};
+
+#[cfg(test)]
+std::thread_local! {
+    /// How many slots this thread has searched.
+    pub static SEARCHED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
 
 /// Where a hold is listed. The table of length `n` has the numbers from `n` to `2n - 1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,10 +77,11 @@ impl Slot {
     fn try_fill(&self, caller: Caller) -> bool {
         let stamp = self.stamp.load(Relaxed);
         // Acquire pairs with the Release in `vacate`: our stores come after the last holder's.
+        // SeqCst: see `Overflow::mark`.
         let ours = stamp & PHASE == VACANT
             && self
                 .stamp
-                .compare_exchange(stamp, stamp | FILLING, Acquire, Relaxed)
+                .compare_exchange(stamp, stamp | FILLING, SeqCst, Relaxed)
                 .is_ok();
         if ours {
             self.fill(stamp, caller);
@@ -104,6 +119,8 @@ impl Slot {
     }
 
     fn is_occupied(&self) -> bool {
+        #[cfg(test)]
+        SEARCHED.set(SEARCHED.get() + 1);
         self.stamp.load(Relaxed) & PHASE != VACANT
     }
 
@@ -146,7 +163,10 @@ struct Overflow {
     hint: AtomicU32,
     /// Seeds the choice of slot. Threads may overwrite each other's step, at the cost of a probe.
     cursor: AtomicU32,
-    tables: [OnceLock<Box<[Slot]>>; TABLES],
+    tables: [Lazy<Box<[Slot]>>; TABLES],
+    /// A bit for each group of slots, which spares [`Holders::slots`] those that a burst has left behind.
+    /// A holder sets it after filling its slot, and a search that finds the group vacant clears it.
+    marks: [AtomicU64; MARK_WORDS],
 }
 
 impl Overflow {
@@ -160,11 +180,52 @@ impl Overflow {
     #[inline]
     fn list(&self, caller: Caller) -> SlotId {
         let hint = SlotId(self.hint.load(Relaxed));
-        if self.slot(hint).is_some_and(|slot| slot.try_fill(caller)) {
+        let id = if self.slot(hint).is_some_and(|slot| slot.try_fill(caller)) {
             hint
         } else {
             self.search(caller)
+        };
+        self.mark(id.0 / GROUP);
+        id
+    }
+
+    /// Either this sees that `occupied_in` has cleared the mark, or that sees the slot just taken: the
+    /// exchange in `try_fill`, this load and the fence there are all SeqCst. loom knows only fences.
+    #[inline]
+    fn mark(&self, group: u32) {
+        if MODEL {
+            fence(SeqCst);
         }
+        let bit = 1 << (group % 64);
+        if let Some(word) = self.marks.get(group as usize / 64)
+            && word.load(SeqCst) & bit == 0
+        {
+            word.fetch_or(bit, Relaxed);
+        }
+    }
+
+    fn marked_groups(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.marks).flat_map(|(index, word)| {
+            let mut bits = word.load(Relaxed);
+            iter::from_fn(move || {
+                let lowest = NonZeroU64::new(bits)?.trailing_zeros();
+                bits &= bits - 1;
+                Some(index * 64 + lowest)
+            })
+        })
+    }
+
+    /// The occupied slots of a marked group. If there are none, it loses its mark.
+    fn occupied_in(&self, group: u32) -> impl Iterator<Item = SlotId> {
+        let ids = (group * GROUP..(group + 1) * GROUP).map(SlotId);
+        let occupied = ids.filter(|&id| self.slot(id).is_some_and(Slot::is_occupied));
+        let first = occupied.clone().next().or_else(|| {
+            self.marks[group as usize / 64].fetch_and(!(1 << (group % 64)), Relaxed);
+            fence(SeqCst);
+            occupied.clone().next().inspect(|_| self.mark(group))
+        });
+        let rest = first.map(|first| occupied.filter(move |&id| id > first));
+        first.into_iter().chain(rest.into_iter().flatten())
     }
 
     /// Tries slots of the newest table at random: a scan would crawl through every run of long holds.
@@ -203,7 +264,7 @@ impl Overflow {
 #[derive(Default)]
 pub struct Holders {
     first: Slot,
-    overflow: OnceLock<Box<Overflow>>,
+    overflow: Lazy<Overflow>,
 }
 
 impl Holders {
@@ -224,7 +285,7 @@ impl Holders {
     }
 
     fn list_in_overflow(&self, caller: Caller) -> SlotId {
-        self.overflow.get_or_init(Box::default).list(caller)
+        self.overflow.get_or_init(Overflow::default).list(caller)
     }
 
     pub fn relist(&self, id: SlotId, mode: Mode) {
@@ -262,7 +323,10 @@ impl Holders {
 
     /// Each holder, and whether it is unpolled. One that comes or goes meanwhile may be left out.
     pub fn read(&self) -> impl Iterator<Item = (Caller, bool)> {
-        self.all().filter_map(|(_, slot)| slot.read())
+        let tables = self.overflow.get().into_iter().flat_map(Overflow::tables);
+        iter::once(&self.first)
+            .chain(tables.flatten())
+            .filter_map(Slot::read)
     }
 
     fn slot(&self, id: SlotId) -> Option<&Slot> {
@@ -273,24 +337,16 @@ impl Holders {
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = (SlotId, &Slot)> {
-        let tables = self
-            .overflow
-            .get()
-            .into_iter()
-            .flat_map(|overflow| overflow.tables());
-        let rest = (1 << FIRST_ORDER..).map(SlotId).zip(tables.flatten());
-        iter::once((SlotId::FIRST, &self.first)).chain(rest)
-    }
-
     pub fn any(&self) -> bool {
         self.slots().next().is_some()
     }
 
-    /// The slots that are occupied.
+    /// The slots that are occupied. For one thread at a time: whoever has the account.
     pub fn slots(&self) -> impl Iterator<Item = SlotId> {
-        self.all()
-            .filter(|(_, slot)| slot.is_occupied())
-            .map(|(id, _)| id)
+        let first = self.first.is_occupied().then_some(SlotId::FIRST);
+        let rest = self.overflow.get().into_iter().flat_map(|overflow| {
+            (overflow.marked_groups()).flat_map(|group| overflow.occupied_in(group))
+        });
+        first.into_iter().chain(rest)
     }
 }

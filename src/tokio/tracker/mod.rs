@@ -2,51 +2,54 @@
 
 mod account;
 pub(super) mod holders;
+mod lazy;
 mod shared;
+mod task;
 mod wait;
 
-use std::hash::{Hash, Hasher};
 use std::hint::black_box;
-use std::num::NonZeroU64;
 use std::panic::Location;
 use std::pin::pin;
-use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
 use self::account::{Account, Blame, Cause};
 pub(super) use self::holders::{Caller, SlotId};
+use self::lazy::Lazy;
 pub(super) use self::shared::Shared;
+pub(super) use self::task::{Task, current_task, known_task};
 use self::wait::{Wait, admitting, record};
 use super::recorder::{self, StackId};
 use super::request::{LockType, Mode, Request};
-use super::shim::OnceLock;
+use super::shim::atomic::{Ordering::SeqCst, fence};
 
 pub(super) struct Tracker {
     lock_type: LockType,
     name: Option<&'static str>,
     /// Made at the first acquisition. The live view and wakers may outlive the lock, or see it
     /// moved after a future was leaked, so nothing that they read is inside it.
-    shared: OnceLock<Arc<Shared>>,
+    shared: Lazy<Shared>,
 }
 
 impl Tracker {
-    pub const fn new(lock_type: LockType, name: Option<&'static str>) -> Self {
-        Self {
-            lock_type,
-            name,
-            shared: OnceLock::new(),
+    spanlock_base::const_fn! {
+        pub fn new(lock_type: LockType, name: Option<&'static str>) -> Self {
+            Self { lock_type, name, shared: Lazy::new() }
         }
     }
 
     #[inline]
-    fn shared(&self) -> &Arc<Shared> {
-        self.shared.get_or_init(Arc::default)
+    fn shared(&self) -> &Shared {
+        self.shared.get_or_init(Shared::default)
     }
 
     #[inline]
-    pub fn list(&self, mode: Mode, location: &'static Location<'static>) -> SlotId {
-        self.shared().holders.list(caller(mode, location))
+    pub fn list(&self, mode: Mode, location: &'static Location<'static>, task: Task) -> SlotId {
+        self.shared().holders.list(Caller {
+            mode,
+            location,
+            task,
+        })
     }
 
     pub fn relist(&self, slot: SlotId, mode: Mode) {
@@ -57,8 +60,13 @@ impl Tracker {
         self.shared().holders.set_unpolled(slot, unpolled);
     }
 
-    pub fn unlist(&self, slot: SlotId) {
-        self.shared().holders.unlist(slot);
+    /// Ends the hold in `slot`, whose permits do not go back.
+    pub fn forget(&self, slot: SlotId) {
+        let shared = self.shared();
+        shared.holders.unlist(slot);
+        // Pairs with the fence in `Account::queue`: either that sees no hold, or this sees the waiter.
+        fence(SeqCst);
+        shared.excuse();
     }
 
     /// Ends the hold in `slot`, and charges the caller with the waiting that this ends.
@@ -87,13 +95,8 @@ impl Tracker {
 
     /// Runs `admit`, which ends waits although no hold has ended.
     pub fn without_holder(&self, admit: impl FnOnce()) {
-        if let Some(shared) = self.shared.get()
-            && shared.is_open()
-        {
-            shared.update(|account| {
-                account.advance(recorder::now());
-                account.replenish(&shared.holders);
-            });
+        if let Some(shared) = self.shared.get() {
+            shared.excuse();
         }
         record(admitting(Cause::Other(Blame::Nobody), admit), self.name);
     }
@@ -104,9 +107,13 @@ impl Tracker {
         request: Request,
         queued: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        let shared = self.shared();
+        let shared = &self.shared.share(Shared::default);
         let contended = shared.contend(self.lock_type, self.name);
-        let caller = caller(request.mode, request.location);
+        let caller = Caller {
+            mode: request.mode,
+            location: request.location,
+            task: current_task(),
+        };
         let (address, queued) = (std::ptr::from_ref(self).addr(), pin!(Some(queued)));
         Wait::begin(shared, contended, caller, address, queued).await
     }
@@ -124,39 +131,4 @@ impl Drop for Tracker {
             }
         }
     }
-}
-
-#[inline]
-fn caller(mode: Mode, location: &'static Location<'static>) -> Caller {
-    let task = current_task();
-    Caller {
-        mode,
-        location,
-        task,
-    }
-}
-
-/// The number of the task that is running, in a form that fits an atomic.
-#[inline]
-fn current_task() -> Option<NonZeroU64> {
-    /// tokio's task id shows its number only to a formatter or a hasher.
-    struct Number(u64);
-
-    impl Hasher for Number {
-        #[inline]
-        fn write_u64(&mut self, number: u64) {
-            self.0 = number;
-        }
-
-        fn write(&mut self, _: &[u8]) {}
-
-        #[inline]
-        fn finish(&self) -> u64 {
-            self.0
-        }
-    }
-
-    let mut number = Number(0);
-    tokio::task::try_id()?.hash(&mut number);
-    NonZeroU64::new(number.finish())
 }

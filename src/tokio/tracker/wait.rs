@@ -9,8 +9,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::super::recorder::{self, Nanos, OpenWait, StackId};
-use super::account::{Blame, Cause, Charges, Exit, Ticket};
+use super::super::recorder::{self, StackId};
+use super::account::{Blame, Block, Cause, Charges, Exit, Ticket};
 use super::holders::Caller;
 use super::shared::{Contended, Shared};
 
@@ -83,22 +83,10 @@ impl Wake for AdmissionWaker {
         } else {
             record(
                 charges,
-                self.shared
-                    .contended
-                    .get()
-                    .and_then(|contended| contended.name),
+                self.shared.contended().and_then(|contended| contended.name),
             );
         }
     }
-}
-
-/// What the block profile knows of a wait.
-enum Block {
-    /// Recording was off when it began.
-    Uncounted,
-    /// Nothing yet: the permits may turn out to be free after all.
-    Begun(Nanos),
-    Open(OpenWait),
 }
 
 pub(super) struct Wait<'a, F> {
@@ -108,7 +96,8 @@ pub(super) struct Wait<'a, F> {
     /// tokio's future, until the wait is over.
     queued: Pin<&'a mut Option<F>>,
     waker: Option<Arc<AdmissionWaker>>,
-    block: Block,
+    /// Recording was on when it began, and it has not been polled yet.
+    needs_stack: bool,
 }
 
 impl<'a, F> Wait<'a, F> {
@@ -120,24 +109,17 @@ impl<'a, F> Wait<'a, F> {
         queued: Pin<&'a mut Option<F>>,
     ) -> Self {
         let counted = recorder::lock_profile();
-        let (started, ticket) = shared.update_in(contended, |account| {
-            (
-                account.advance(recorder::now()),
-                account.join(caller, address, counted),
-            )
+        let ticket = shared.update_in(contended, |account| {
+            account.advance(recorder::now());
+            account.join(caller, address, counted)
         });
-        let block = if counted {
-            Block::Begun(started)
-        } else {
-            Block::Uncounted
-        };
         Self {
             shared,
             contended,
-            ticket,
+            ticket: ticket.unwrap_or_default(),
             queued,
             waker: None,
-            block,
+            needs_stack: counted,
         }
     }
 
@@ -155,21 +137,26 @@ impl<'a, F> Wait<'a, F> {
     }
 
     fn end(&mut self, exit: Exit) {
-        let (now, (mut charges, blame)) = self.shared.update_in(self.contended, |account| {
+        let left = self.shared.update_in(self.contended, |account| {
             let now = account.advance(recorder::now());
-            (now, account.leave(self.ticket, exit, &self.shared.holders))
+            Some((now, account.leave(self.ticket, exit, &self.shared.holders)?))
         });
+        let Some((now, (mut charges, blame, block))) = left.flatten() else {
+            return self.queued.set(None);
+        };
         // A cancelled future passes on the permits that it had been given so far.
         charges.add(admitting(Cause::Other(blame), || self.queued.set(None)));
         record(charges, self.contended.name);
-        match std::mem::replace(&mut self.block, Block::Uncounted) {
-            Block::Uncounted => {}
-            Block::Begun(started) => {
-                if let Some(weight) = recorder::sample(Nanos(now.0 - started.0)) {
-                    recorder::record_block(recorder::capture(), self.contended.name, weight);
+        match block {
+            Block::Open(wait) => wait.end(now),
+            Block::Owed(stack, delay) => {
+                if delay.0 > 0
+                    && let Some(weight) = recorder::sample(delay)
+                {
+                    let stack = stack.unwrap_or_else(recorder::capture);
+                    recorder::record_block(stack, self.contended.name, weight);
                 }
             }
-            Block::Open(wait) => wait.end(now),
         }
     }
 }
@@ -186,17 +173,23 @@ impl<T, E, F: Future<Output = Result<T, E>>> Future for Wait<'_, F> {
             .as_pin_mut()
             .expect("polled after completion");
         let poll = queued.poll(&mut Context::from_waker(&waker));
-        match (&poll, &this.block) {
-            (Poll::Ready(Ok(_)), Block::Begun(_)) => this.end(Exit::NeverQueued),
-            (Poll::Ready(Ok(_)), _) => this.end(Exit::Acquired),
+        match (&poll, std::mem::take(&mut this.needs_stack)) {
+            (Poll::Ready(Ok(_)), true) => this.end(Exit::NeverQueued),
+            (Poll::Ready(Ok(_)), false) => this.end(Exit::Acquired),
             (Poll::Ready(Err(_)), _) => this.end(Exit::Closed),
-            (Poll::Pending, &Block::Begun(started)) => {
+            (Poll::Pending, true) => {
                 // A task has no stack while it sleeps, so this is the only chance to take one.
                 let stack = recorder::capture();
-                this.block = Block::Open(OpenWait::begin(stack, this.contended.name, started));
-                this.contended.account().set_stack(this.ticket, stack);
+                if let Some(mut account) = this.contended.account() {
+                    account.queue(
+                        this.ticket,
+                        stack,
+                        this.contended.name,
+                        &this.shared.holders,
+                    );
+                }
             }
-            (Poll::Pending, _) => {}
+            (Poll::Pending, false) => {}
         }
         poll
     }

@@ -31,7 +31,7 @@ pub struct Party {
     pub access: Access,
     /// The line that asked for the lock.
     pub location: Option<&'static Location<'static>>,
-    /// How long a waiter has waited so far.
+    /// How long a waiter has waited so far. None if it waits for a semaphore of which no permit is held.
     pub waited: Option<Duration>,
     /// A waiter's stack.
     pub stack: Option<StackId>,

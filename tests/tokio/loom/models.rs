@@ -80,6 +80,20 @@ fn sharing_holders_never_share_a_slot() {
     });
 }
 
+#[test]
+fn a_search_that_unmarks_a_group_does_not_lose_a_holder_that_arrives_there() {
+    loom::model(|| {
+        let holders = Arc::new(Holders::default());
+        holders.list(caller(1, Mode::Shared));
+        holders.unlist(holders.list(caller(2, Mode::Shared)));
+        let arriving = Arc::clone(&holders);
+        let arriving = thread::spawn(move || arriving.list(caller(3, Mode::Shared)));
+        holders.slots().count();
+        let slot = arriving.join().unwrap();
+        assert!(holders.slots().any(|found| found == slot));
+    });
+}
+
 fn bounded(model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
@@ -194,5 +208,21 @@ fn of_two_readers_that_leave_together_one_pays_for_the_writer() {
         assert!(acquired || writer.poll());
         drop(writer);
         assert_eq!(Vec::from_iter(close_accounts(raw)), [("reader", 100)]);
+    });
+}
+
+#[test]
+fn a_waiter_that_arrives_as_the_last_permit_is_forgotten_is_idle() {
+    bounded(|| {
+        let raw = Arc::new(RawLock::new(LockType::Semaphore, 1));
+        let request = Request::new(Mode::Permits(1), 1);
+        let mut permit = hold(&raw, request);
+        let holder = thread::spawn(move || permit.forget());
+        let mut worker = Task::new(&raw, request);
+        assert!(!worker.poll());
+        holder.join().unwrap();
+        pass(100);
+        drop(worker);
+        assert!(close_accounts(raw).is_empty());
     });
 }
