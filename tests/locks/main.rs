@@ -20,6 +20,7 @@ mod process;
 #[cfg(feature = "profile")]
 mod stacks;
 mod threads;
+mod traits;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};

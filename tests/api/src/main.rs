@@ -18,6 +18,8 @@ mod memory;
 mod poison;
 #[cfg(feature = "has-profile")]
 mod profile;
+#[cfg(feature = "has-serde")]
+mod serde;
 mod settings;
 #[cfg(feature = "stand-ins")]
 mod stand_ins {

@@ -83,7 +83,7 @@ traits! {
     [T] Mutex<T>: From<T>;
     [T: ?Sized + Debug] Mutex<T>: Debug;
 
-    [T: ?Sized + Send + Sync] MutexGuard<'_, T>: Sync;
+    [T: ?Sized + Sync] MutexGuard<'_, T>: Sync;
     [T: ?Sized] MutexGuard<'_, T>: Unpin, Deref<Target = T>, UnwindSafe, RefUnwindSafe, DerefMut;
     [T: ?Sized + Debug] MutexGuard<'_, T>: Debug;
     [T: ?Sized + Display] MutexGuard<'_, T>: Display;
@@ -101,7 +101,7 @@ traits! {
     [T: ?Sized + Debug] RwLockReadGuard<'_, T>: Debug;
     [T: ?Sized + Display] RwLockReadGuard<'_, T>: Display;
 
-    [T: ?Sized + Send + Sync] RwLockWriteGuard<'_, T>: Sync;
+    [T: ?Sized + Sync] RwLockWriteGuard<'_, T>: Sync;
     [T: ?Sized] RwLockWriteGuard<'_, T>: Unpin, Deref<Target = T>, UnwindSafe, RefUnwindSafe,
         DerefMut;
     [T: ?Sized + Debug] RwLockWriteGuard<'_, T>: Debug;

@@ -1,7 +1,7 @@
 //! The locks of [`std::sync`], with its signatures and its poisoning, profiled like the others.
 //!
-//! Changing `use std::sync::Mutex` to `use spanlock::poison::Mutex` is the whole move. The error
-//! types are std's own.
+//! Changing `use std::sync::Mutex` to `use spanlock::poison::Mutex` is the whole move, unless another
+//! crate asks for std's type. The error types are std's own.
 
 /// What `Mutex` and `RwLock` have in common. Each has the fields `poison` and `inner`.
 macro_rules! poisoning_lock {
@@ -96,6 +96,8 @@ macro_rules! guard {
             }
         }
 
+        // SAFETY: a shared reference to the guard gives only one to the value, never to the lock.
+        unsafe impl<T: ?Sized + Sync> Sync for $guard<'_, T> {}
         impl<T: ?Sized> std::panic::UnwindSafe for $guard<'_, T> {}
         impl<T: ?Sized> std::panic::RefUnwindSafe for $guard<'_, T> {}
 
@@ -124,6 +126,8 @@ macro_rules! guard {
 mod condvar;
 mod mutex;
 mod rwlock;
+#[cfg(feature = "serde")]
+mod serde;
 
 pub use condvar::{Condvar, WaitTimeoutResult};
 pub use mutex::{Mutex, MutexGuard};
