@@ -3,8 +3,12 @@
 use std::alloc::{self, Layout};
 use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
 
-use super::blocks::Block;
+use super::blocks::{Block, mixed_heap};
 use super::kernel::{self, GIB, KIB, MIB, assert_at_most};
 
 super::cases![
@@ -12,6 +16,9 @@ super::cases![
     Native aligned_blocks_leak_no_address_space,
     Always impossible_sizes_give_null_and_keep_the_block,
     Native impossible_sizes_leak_nothing,
+    Native a_hopeless_request_releases_nothing,
+    Native threads_that_outgrow_the_heap_together_all_get_memory,
+    Native the_heap_grows_past_whatever_surrounds_it,
     Always growth_in_small_steps_seldom_moves,
     Native a_shrunk_block_gives_its_tail_back,
     Always reused_memory_is_zeroed_on_request,
@@ -76,6 +83,74 @@ fn impossible_sizes_give_null_and_keep_the_block() {
 
 fn impossible_sizes_leak_nothing() {
     leaks_no_address_space(impossible_sizes_give_null_and_keep_the_block);
+}
+
+fn a_hopeless_request_releases_nothing() {
+    spanlock::settings::set_release_delay(Duration::from_secs(3600));
+    let mut kept = [8, MIB, 40 * MIB].map(Block::new);
+    drop(mixed_heap(128 * MIB, 14, 1));
+    drop(Block::new(40 * MIB));
+    // Without a limit, the answer depends on how far the host overcommits.
+    let limit = libc::rlimit {
+        rlim_cur: 4 << 30,
+        rlim_max: 4 << 30,
+    };
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+    let before = spanlock::stats();
+    for size in [1 << 45, 5 * GIB].repeat(10) {
+        assert!(Block::untouched(size, 8, false).is_none());
+        assert!(Block::untouched(size, 8, true).is_none());
+        assert!(kept.iter_mut().all(|block| !block.resize(size)));
+    }
+    let after = spanlock::stats();
+    assert!(
+        after.thread_cached > before.thread_cached / 2
+            && after.awaiting_release + MIB > before.awaiting_release,
+        "{before}\n{after}"
+    );
+    // This fits only once the free memory is unmapped.
+    let room = 4 * GIB - kernel::address_space();
+    assert!(Block::untouched(room + 100 * MIB, 8, false).is_some());
+}
+
+fn threads_that_outgrow_the_heap_together_all_get_memory() {
+    const THREADS: usize = 256;
+    let (start, running) = (Barrier::new(THREADS + 1), AtomicUsize::new(THREADS));
+    let ballast = Block::untouched(64 * MIB, MIB, true).unwrap().filled(1);
+    let grow = || {
+        start.wait();
+        let blocks = Vec::from_iter((0..24).map(|_| Block::untouched(32 * MIB, 8, true)));
+        running.fetch_sub(1, Relaxed);
+        blocks
+    };
+    thread::scope(|scope| {
+        let threads = Vec::from_iter((0..THREADS).map(|_| scope.spawn(grow)));
+        start.wait();
+        // This keeps the threads waiting together in `mmap`, as they would be on many cores.
+        while running.load(Relaxed) > 0 {
+            for protection in [libc::PROT_READ, libc::PROT_READ | libc::PROT_WRITE] {
+                unsafe { libc::mprotect(ballast.start.cast(), 64 * MIB, protection) };
+            }
+        }
+        let blocks = threads.into_iter().flat_map(|it| it.join().unwrap());
+        assert_eq!(blocks.filter(Option::is_none).count(), 0);
+    });
+}
+
+fn the_heap_grows_past_whatever_surrounds_it() {
+    const REGION: usize = 256 * MIB;
+    let first = Block::untouched(MIB, 8, true).unwrap();
+    let region = first.start.addr() / REGION * REGION;
+    // Each place at a power of two from the newest region, or at a sum of the first few.
+    for distance in (0..20).flat_map(|bits| [REGION << bits, (REGION << bits) - REGION]) {
+        for place in [region.wrapping_sub(distance), region + distance] {
+            let place = std::ptr::without_provenance_mut(place);
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+            unsafe { libc::mmap(place, 1, libc::PROT_NONE, flags, -1, 0) };
+        }
+    }
+    let blocks = (0..64).map(|_| Block::untouched(32 * MIB, 8, true).map(Block::touched));
+    assert!(Vec::from_iter(blocks).iter().all(Option::is_some));
 }
 
 fn growth_in_small_steps_seldom_moves() {

@@ -67,12 +67,15 @@ fn allocate_mapping(len: usize, align: usize, purpose: Purpose) -> Option<NewBlo
     if let Some(start) = mapping::reuse(len, align, sparse, purpose == Purpose::Growing) {
         return Some((start, false));
     }
-    let probe = purpose == Purpose::Plain && !sparse && !density::expects_filling(MAPPING_CHARGE);
+    let start = mapping::map(len, align, |start| {
+        let probe =
+            purpose == Purpose::Plain && !sparse && !density::expects_filling(MAPPING_CHARGE);
+        if probe {
+            density::credit().offer_probe(start, len);
+        }
+        sparse || probe
+    })?;
     pages::make_room(len);
-    let start = mapping::map(len, align, sparse || probe)?;
-    if probe {
-        density::credit().offer_probe(start, len);
-    }
     Some((start, true))
 }
 
@@ -243,7 +246,6 @@ pub unsafe fn resize_mapping(mapping: Mapping, size: usize, align: usize) -> Opt
         if mapping.len >= len {
             return Some(mapping.start);
         }
-        pages::make_room(len - mapping.len);
-        mapping::remap(mapping, len, align)
+        mapping::remap(mapping, len, align).inspect(|_| pages::make_room(len - mapping.len))
     }
 }

@@ -10,7 +10,7 @@ use crate::heap::central::block::{self, Block, Purpose};
 use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, MAX_SMALL, Region};
 use crate::heap::os::Address;
 use crate::heap::policy::Plan;
-use crate::heap::upkeep;
+use crate::heap::{pages, upkeep};
 
 /// Keeps the call before it from becoming a jump, which would drop the caller from a sampled stack.
 #[inline(always)]
@@ -52,13 +52,17 @@ pub fn pop<T: Tls>(class: Class) -> *mut u8 {
 #[cold]
 #[inline(never)]
 extern "C" fn refill<T: Tls>(class: Class) -> *mut u8 {
-    with_retry(|| T::local().refill(class)).map_or(null_mut(), Address::pointer)
+    with_retry(class.size(), || T::local().refill(class)).map_or(null_mut(), Address::pointer)
 }
 
-/// Tries again with everything free unmapped, which is what an address-space limit needs.
+/// Tries again with everything free unmapped, which is what an address-space limit needs, unless that
+/// cannot make room for `size`.
 #[inline(always)]
-fn with_retry<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
+fn with_retry<T>(size: usize, attempt: impl Fn() -> Option<T>) -> Option<T> {
     attempt().or_else(|| {
+        if pages::is_hopeless(size) {
+            return None;
+        }
         upkeep::release(&Plan::OUT_OF_MEMORY);
         attempt()
     })
@@ -112,7 +116,7 @@ pub fn allocate_slowly(
     }
     let size = size.max(1);
     let sampled = local.is_sampled(size);
-    let Some((start, zero)) = with_retry(|| match Class::of(size, align) {
+    let Some((start, zero)) = with_retry(size, || match Class::of(size, align) {
         None => block::allocate(size, align, purpose),
         Some(class) if sampled => block::allocate_sampled(class),
         Some(class) => {

@@ -7,7 +7,7 @@ use super::thread::{Local, Tls};
 use crate::heap::central::block::{self, Block, Purpose};
 use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, Region, Tag};
 use crate::heap::os::Address;
-use crate::heap::policy;
+use crate::heap::{pages, policy};
 
 /// Changes a block's size, and keeps its first `size` bytes or as many as fit.
 ///
@@ -103,7 +103,12 @@ pub unsafe fn change_class<T: Tls>(
 ) -> *mut u8 {
     let moved = match Class::of(new_size, align) {
         Some(_) => allocate::<T>(new_size, align),
-        None if new_size >= ADDRESS_SPACE / 2 => return ptr::null_mut(),
+        // An attempt would take the block out of the heap profile, and give it the freed mapping after it.
+        None if policy::is_leap(size, new_size)
+            && (new_size >= ADDRESS_SPACE / 2 || pages::is_hopeless(new_size - size)) =>
+        {
+            return ptr::null_mut();
+        }
         // SAFETY: the block is live and the caller's.
         None => match unsafe { resize_without_copy(T::local(), block, align, new_size) } {
             Some(block) => return block.pointer(),

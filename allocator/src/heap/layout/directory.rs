@@ -62,6 +62,10 @@ pub fn add_region(start: Address) -> bool {
     prepared
 }
 
+pub fn remove_region(start: Address) {
+    store(start, 0);
+}
+
 #[inline]
 pub fn is_in_region(address: Address) -> bool {
     entry(address.align_down(REGION)).is_some_and(|entry| entry.load(Relaxed) == IS_REGION)

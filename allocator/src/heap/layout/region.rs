@@ -165,7 +165,7 @@ pub const DESCRIPTOR: usize = os::MIN_PAGE / SLICES_PER_CHUNK;
 #[repr(align(4096))]
 struct Descriptors([AtomicU8; REGION / SLICE * DESCRIPTOR]);
 
-/// The header of a region. It is never unmapped, and zeroes are a valid state of every field.
+/// The header of a region. Once in a pool it is never unmapped. Zeroes are a valid state of every field.
 #[repr(C)]
 pub struct Region {
     /// A tag changes only while its slice has one owner, so the order of a block's hand-overs orders it.
@@ -193,6 +193,17 @@ impl Region {
         let region = unsafe { &mut *start.pointer::<Self>() };
         region.pool = pool;
         Some(region)
+    }
+
+    /// Undoes [`create`](Self::create).
+    ///
+    /// # Safety
+    ///
+    /// A region starts there. No pool has taken it on, and no reference to it is used again.
+    pub unsafe fn destroy(start: Address) {
+        directory::remove_region(start);
+        // SAFETY: the caller gives the header up, and no chunk was mapped.
+        unsafe { os::unmap(start, Self::header_len()) };
     }
 
     pub fn header_len() -> usize {
@@ -291,29 +302,36 @@ impl Run {
 /// choices, whose randomness the place inherits. Reserving the whole region would count against
 /// `ulimit -v` and `mlockall`.
 fn place_header(len: usize) -> Option<Address> {
-    /// The last place that worked. Only a hint: threads that race for the next one find it occupied.
+    /// Leaves room below, where mappings are handed out from the bottom as under valgrind.
+    const LOWEST_FIRST: usize = 128 * REGION;
+    /// The last place tried. Each thread claims its own, so one that is occupied is not a lost race.
     static LAST: AtomicUsize = AtomicUsize::new(0);
-    let mut last = LAST.load(Relaxed);
-    if last == 0 {
+    if LAST.load(Relaxed) == 0 {
         let probe = os::map(len)?;
         // SAFETY: nothing knows of the probe.
         unsafe { os::unmap(probe, len) };
-        last = Address(probe.0 - probe.0 / 256).align_down(REGION).0;
+        let first = Address(probe.0 - probe.0 / 256).align_down(REGION);
+        _ = LAST.compare_exchange(0, first.0.max(LOWEST_FIRST), Relaxed, Relaxed);
     }
-    let strides = (0..20).map(|doublings| REGION << doublings);
-    let below = (strides.clone()).filter_map(|stride| last.checked_sub(stride));
-    let above = strides.map(|stride| last + stride);
-    for start in below.chain(above).filter(|&start| start != 0) {
-        match os::map_at(Address(start), len) {
-            Ok(()) => {
-                LAST.store(start, Relaxed);
-                return Some(Address(start));
+    let mut stride = REGION;
+    let below = |last: usize, stride| (last > stride).then(|| last - stride);
+    while let Ok(last) = LAST.try_update(Relaxed, Relaxed, |last| below(last, stride)) {
+        let start = Address(last - stride);
+        match os::map_at(start, len) {
+            Ok(()) => return Some(start),
+            Err(MapError::Occupied) => stride *= 2,
+            Err(MapError::NoMemory) => {
+                // Or a program that keeps asking would use up the places.
+                _ = LAST.compare_exchange(start.0, last, Relaxed, Relaxed);
+                break;
             }
-            Err(MapError::Occupied) => {}
-            Err(MapError::NoMemory) => break,
         }
     }
-    None
+    // Only the kernel knows where there is room now.
+    let start = os::map_aligned(REGION, REGION)?;
+    // SAFETY: nothing knows of the mapping.
+    unsafe { os::unmap(start + len, REGION - len) };
+    Some(start)
 }
 
 #[cfg(test)]

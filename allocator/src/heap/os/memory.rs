@@ -61,6 +61,12 @@ pub fn map(len: usize) -> Option<Address> {
     mmap(None, len, READ_WRITE).ok()
 }
 
+/// Whether the process's limits and the kernel's accounts have room for `len` more bytes.
+pub fn has_room_for(len: usize) -> bool {
+    // SAFETY: nothing knows of the probe.
+    len == 0 || map(len).is_some_and(|probe| unsafe { unmap(probe, len) })
+}
+
 /// Maps `len` bytes, a whole number of pages, at a multiple of `align`.
 pub fn map_aligned(len: usize, align: usize) -> Option<Address> {
     place_aligned(len, align, READ_WRITE)
@@ -125,13 +131,10 @@ pub unsafe fn remap(
     // So make failure remote: the attempt above has ruled out a refusal, and mapping the growth by
     // itself shows that the limits have room for it.
     let target = place_aligned(new_len, align, libc::PROT_NONE)?;
-    let growth = new_len - len;
-    // SAFETY: nothing knows of the probe or of the reservation.
-    unsafe {
-        if !(accept(target) && map(growth).is_some_and(|probe| unmap(probe, growth))) {
-            unmap(target, new_len);
-            return None;
-        }
+    if !(has_room_for(new_len - len) && accept(target)) {
+        // SAFETY: nothing knows of the reservation.
+        unsafe { unmap(target, new_len) };
+        return None;
     }
     let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
     let target = target.pointer::<c_void>();

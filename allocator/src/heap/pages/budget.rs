@@ -5,6 +5,8 @@
 use super::mapping::FREED;
 use super::pool::{DENSE, SPARSE};
 use super::store::Store;
+use crate::heap::layout::CHUNK;
+use crate::heap::os;
 use crate::heap::policy::{Outcome, Plan};
 
 /// In the order in which they give memory up: the dense pool's may have just been pre-zeroed.
@@ -20,7 +22,15 @@ pub fn held_bytes() -> usize {
     FREED.bytes() + SPARSE.held_bytes() + DENSE.held_bytes()
 }
 
-/// Call before the heap takes `bytes` from the kernel, with no lock held.
+/// Whether `bytes` would not fit even with all the pools and freed mappings unmapped.
+#[cold]
+pub fn is_hopeless(bytes: usize) -> bool {
+    let regions = DENSE.regions().chain(SPARSE.regions());
+    let chunks: u32 = regions.map(|(_, maps)| maps.mapped.count_ones()).sum();
+    !os::has_room_for(bytes.saturating_sub(chunks as usize * CHUNK + FREED.bytes()))
+}
+
+/// Call with no lock held, before the heap touches `bytes` that it has just mapped.
 pub fn make_room(bytes: usize) {
     if let Some(plan) = Plan::before_growth(spare_bytes(), bytes) {
         let outcome = &mut Outcome::default();

@@ -130,9 +130,10 @@ pub fn reuse(len: usize, align: usize, sparse: bool, growing: bool) -> Option<Ad
     FREED.with(|extents| extents.take(len, rank)).and_then(list)
 }
 
-/// Makes a block of a new mapping.
-pub fn map(len: usize, align: usize, sparse: bool) -> Option<Address> {
+/// Makes a block of a new mapping. `is_sparse` is asked only once there is one.
+pub fn map(len: usize, align: usize, is_sparse: impl FnOnce(Address) -> bool) -> Option<Address> {
     let start = os::map_aligned(len, align.max(CHUNK))?;
+    let sparse = is_sparse(start);
     os::choose_pages(start, len, !sparse);
     list(Mapping {
         start,

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::page_heap::{Grant, PageHeap};
 use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, PoolId, Region, Run, SLICE, bits};
 use crate::heap::os::locks::{self, InnerLock};
-use crate::heap::os::{self, Advice, Fork, MapError};
+use crate::heap::os::{self, Address, Advice, Fork, MapError};
 
 /// What is known of how a run will be used.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +78,18 @@ impl Pool {
     pub(super) fn regions(&self) -> impl Iterator<Item = (&'static Region, ChunkMaps)> {
         let after = |last| self.with(|heap| heap.after(last).map(|next| (next, heap[&next.maps])));
         std::iter::successors(after(None), move |&(region, _)| after(Some(region)))
+    }
+
+    /// Adds a region, unless other threads have meanwhile seen to it that the pool `has_room`. Returns
+    /// where it was placed, or `None` when memory has run out.
+    pub(super) fn add_region(&self, has_room: impl FnOnce(&PageHeap) -> bool) -> Option<Address> {
+        let region = Region::create(self.id)?;
+        let start = region.start();
+        if self.with(|heap| (!has_room(heap)).then(|| heap.add_region(region)).is_none()) {
+            // SAFETY: only this function has seen the region.
+            unsafe { Region::destroy(start) };
+        }
+        Some(start)
     }
 
     /// # Safety

@@ -11,12 +11,9 @@ use super::doorbell::Reasons;
 use super::page_heap::{Grant, PageHeap};
 use super::pool::{Pool, Usage};
 use super::store::DOORBELL;
-use crate::heap::layout::{CHUNK, PoolId, Region, Run, SLICE, SLICES_PER_CHUNK, Slices};
+use crate::heap::layout::{CHUNK, PoolId, Run, SLICE, SLICES_PER_CHUNK, Slices};
 use crate::heap::os::{self, MapError};
 use crate::heap::policy;
-
-/// New regions to try before concluding that the address space has no room for one.
-const REGION_ATTEMPTS: usize = 32;
 
 static ON_SMALL_PAGES: AtomicUsize = AtomicUsize::new(policy::ON_SMALL_PAGES);
 
@@ -79,14 +76,19 @@ impl Pool {
         true
     }
 
+    /// Other threads may use up any number of new regions first, and older ones may have been intruded
+    /// on. Either is progress. Only regions that are useless from the start count towards giving up.
     fn place(&self, usage: Usage, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
-        for _ in 0..2 * REGION_ATTEMPTS {
-            match self.reserve(&find).map(|grant| self.back(grant, usage)) {
-                Some(Err(MapError::Occupied)) => {}
-                Some(result) => return result.ok(),
-                None => {
-                    Region::create(self.id).map(|new| self.with(|heap| heap.add_region(new)))?
-                }
+        let (mut newest, mut useless) = (None, 0);
+        while useless < policy::USELESS_REGIONS {
+            let Some(grant) = self.reserve(&find) else {
+                newest = Some(self.add_region(|heap| find(heap).is_some())?);
+                continue;
+            };
+            let region = grant.run().region.start();
+            match self.back(grant, usage) {
+                Err(MapError::Occupied) => useless += usize::from(newest == Some(region)),
+                result => return result.ok(),
             }
         }
         None
@@ -108,8 +110,8 @@ impl Pool {
     /// Puts memory behind a grant's fresh chunks, or cancels it.
     fn back(&self, mut grant: Grant, usage: Usage) -> Result<Grant, MapError> {
         if grant.fresh() != 0 {
-            budget::make_room(grant.fresh().count_ones() as usize * CHUNK);
             grant = self.map(grant)?;
+            budget::make_room(grant.fresh().count_ones() as usize * CHUNK);
             let huge = self.wants_huge_pages(grant.run().len.bytes());
             self.finish(&mut grant, huge, huge && usage != Usage::Unknown);
         }

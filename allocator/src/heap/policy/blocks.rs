@@ -93,6 +93,11 @@ pub fn is_growing(size: usize, new_size: usize) -> bool {
     (new_size / 4..new_size).contains(&size)
 }
 
+/// Whether a block grows by so much that asking first if there is room costs nothing beside it.
+pub fn is_leap(size: usize, new_size: usize) -> bool {
+    new_size.saturating_sub(size) > CACHED_MAPPING_BYTES
+}
+
 /// Whether a block that is growing to `size` should leave for a mapping. It is likely to grow on, and the
 /// earlier it leaves the less is copied. But `spare` memory, being resident, is worth staying for.
 pub fn outgrows_runs(size: usize, spare: usize) -> bool {

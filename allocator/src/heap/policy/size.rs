@@ -47,6 +47,9 @@ pub fn is_shortage(spare: usize) -> bool {
     spare <= CHUNK
 }
 
+/// A request fails after this many new regions in which the kernel would not map its chunks.
+pub const USELESS_REGIONS: usize = 32;
+
 /// About the time that a huge page takes to clear.
 pub const CHUNK_WAIT: Duration = Duration::from_micros(50);
 
