@@ -79,8 +79,8 @@ fn allocate_mapping(len: usize, align: usize, purpose: Purpose) -> Option<NewBlo
     Some((start, true))
 }
 
-/// Zeroes a block on small pages that was used before. Writing is quicker where most of its pages are
-/// resident. Elsewhere the kernel takes the few that are, and the rest stay untouched.
+/// Zeroes a block on small pages that was used before. Writing is quicker where most of its pages were
+/// written. Elsewhere the kernel takes the few that were, and the rest stay untouched.
 ///
 /// # Safety
 ///
@@ -91,7 +91,7 @@ pub unsafe fn clear(start: Address, size: usize) {
     let end = (start + size).align_down(page);
     // SAFETY: every range lies in the block, and the one that is discarded is whole pages.
     unsafe {
-        let sparse = first < end && !density::is_filled(first, end - first);
+        let sparse = first < end && !looks_written(first, (end - first) / page, page);
         if sparse && os::discard(first, end - first) {
             start.pointer::<u8>().write_bytes(0, first - start);
             end.pointer::<u8>().write_bytes(0, start + size - end);
@@ -99,6 +99,21 @@ pub unsafe fn clear(start: Address, size: usize) {
             start.pointer::<u8>().write_bytes(0, size);
         }
     }
+}
+
+/// Whether most of a sample of pages hold something. That is quicker than asking the kernel, and reading
+/// an untouched page takes no memory.
+///
+/// # Safety
+///
+/// The pages are the caller's.
+unsafe fn looks_written(first: Address, pages: usize, page: usize) -> bool {
+    policy::is_mostly_written(pages, |index| {
+        let lines = (first + index * page).pointer::<[u64; 8]>();
+        // SAFETY: the line is in the page, whose bytes are the kernel's or an earlier block's.
+        let line = |at| unsafe { lines.add(at).read_volatile() };
+        (0..page / 64).any(|at| line(at).into_iter().fold(0, |any, word| any | word) != 0)
+    })
 }
 
 /// What a live block is.

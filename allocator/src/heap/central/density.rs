@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use crate::heap::os::locks::{self, InnerLock};
-use crate::heap::os::{self, Address, Fork};
+use crate::heap::os::{Address, Fork, Guess, Residency};
 use crate::heap::pages::DENSE;
 use crate::heap::policy::{self, Credit};
 
@@ -22,8 +22,8 @@ pub fn expects_filling(size: usize) -> bool {
     (filled.inspect(|_| credit().renew(DENSE.held_bytes(), size))).is_some()
 }
 
-pub fn is_filled(start: Address, len: usize) -> bool {
-    policy::is_filled(os::resident_bytes(start, len), len)
+fn is_filled(start: Address, len: usize) -> bool {
+    policy::is_filled(Residency::open().bytes(start, len, Guess::Untouched), len)
 }
 
 pub fn pass_lock(fork: &Fork) {

@@ -1,4 +1,4 @@
-//! Mapping memory, advising the kernel on it, and asking what is resident.
+//! Mapping memory, and advising the kernel on it.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -224,39 +224,6 @@ fn discarding_zeroes() -> bool {
         }
     }
     ANSWER.load(Relaxed) == 1
-}
-
-/// Calls `each` with the address and size of every resident page in a range that starts on a page. Where
-/// the kernel does not tell, every page counts.
-pub fn for_resident_pages(start: Address, len: usize, mut each: impl FnMut(Address, usize)) {
-    let page = page_size();
-    let mut states = [0u8; HUGE_PAGE / MIN_PAGE];
-    for offset in (0..len).step_by(HUGE_PAGE) {
-        let (from, len) = (start + offset, HUGE_PAGE.min(len - offset));
-        // SAFETY: `states` has a byte for every page of this step.
-        let status =
-            errno::keep(|| unsafe { libc::mincore(from.pointer(), len, states.as_mut_ptr()) });
-        for (index, state) in states.iter().enumerate().take(len.div_ceil(page)) {
-            if status != 0 || state & 1 != 0 {
-                each(from + index * page, page);
-            }
-        }
-    }
-}
-
-pub fn resident_bytes(start: Address, len: usize) -> usize {
-    let (first, mut bytes) = (start.align_down(page_size()), 0);
-    for_resident_pages(first, start + len - first, |_, page| bytes += page);
-    bytes
-}
-
-/// The process's anonymous memory on huge pages. This allocates.
-pub fn bytes_on_huge_pages() -> Option<usize> {
-    let rollup = errno::keep(|| std::fs::read_to_string("/proc/self/smaps_rollup")).ok()?;
-    let line = rollup
-        .lines()
-        .find_map(|line| line.strip_prefix("AnonHugePages:"))?;
-    Some(line.split_whitespace().next()?.parse::<usize>().ok()? * KIB)
 }
 
 /// Whether `ulimit -v` or `ulimit -d` makes mapped memory scarce, resident or not.

@@ -3,9 +3,10 @@
 mod address;
 pub mod locks;
 mod memory;
+mod residency;
 mod threads;
 
-pub use {address::*, memory::*, threads::*};
+pub use {address::*, memory::*, residency::*, threads::*};
 
 /// Ends the process with one line on stderr. A panic would allocate, and must not leave the allocator.
 #[cold]

@@ -9,7 +9,7 @@ use crate::corruption::{Corruption, require};
 use crate::heap::layout::directory::{self, Mapping};
 use crate::heap::layout::{CHUNK, Ticks};
 use crate::heap::os::locks::{self, InnerLock};
-use crate::heap::os::{self, Address, Fork, MIB};
+use crate::heap::os::{self, Address, Fork, Guess, MIB};
 use crate::heap::policy::{self, Outcome, Plan};
 
 /// What is being unmapped during a fork belongs to nobody in the child, so it is never much.
@@ -82,8 +82,14 @@ impl FreedMappings {
 }
 
 impl Store for FreedMappings {
-    fn count(&self, Totals { stats, .. }: &mut Totals) {
-        let resident = |mapping: Mapping| os::resident_bytes(mapping.start, mapping.len);
+    fn count(
+        &self,
+        Totals {
+            residency, stats, ..
+        }: &mut Totals,
+    ) {
+        let resident =
+            |mapping: Mapping| residency.bytes(mapping.start, mapping.len, Guess::Resident);
         stats.live += directory::mappings().map(resident).sum::<usize>();
         for (extent, _) in self.with(|extents| extents.0).into_iter().flatten() {
             stats.awaiting_release += resident(extent);

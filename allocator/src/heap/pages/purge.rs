@@ -7,15 +7,22 @@ use super::pool::Pool;
 use super::store::{self, Store, Totals};
 use crate::corruption::Corruption;
 use crate::heap::layout::{CHUNK, Chunk, Region, Run, SLICE, Tag};
-use crate::heap::os::{self, Advice, Fork, ForkStage};
+use crate::heap::os::{self, Advice, Fork, ForkStage, Guess, Residency};
 use crate::heap::policy::{self, Outcome, Plan, Scope, Sweep};
 use crate::stats::Stats;
 
 impl Store for Pool {
-    fn count(&self, Totals { stats, .. }: &mut Totals) {
+    fn count(
+        &self,
+        Totals {
+            residency, stats, ..
+        }: &mut Totals,
+    ) {
         for (region, maps) in self.regions() {
-            stats.metadata += os::resident_bytes(region.start(), Region::header_len());
-            (region.chunks(maps.mapped)).for_each(|chunk| self.count_chunk(chunk, stats));
+            stats.metadata +=
+                residency.bytes(region.start(), Region::header_len(), Guess::Resident);
+            (region.chunks(maps.mapped))
+                .for_each(|chunk| self.count_chunk(chunk, residency, stats));
         }
     }
 
@@ -116,12 +123,13 @@ impl Pool {
     }
 
     /// The kernel says which pages are resident, and the heap says what they hold.
-    fn count_chunk(&self, chunk: &Chunk, stats: &mut Stats) {
+    fn count_chunk(&self, chunk: &Chunk, residency: &Residency, stats: &mut Stats) {
         let state = self.with(|heap| heap[chunk]);
         if state.used | state.dirty | state.resident == 0 {
             return;
         }
-        os::for_resident_pages(chunk.start(), CHUNK, |page, len| {
+        let guess = |page: os::Address| state.resident >> page.slice_in_chunk() & 1 != 0;
+        residency.for_pages(chunk.start(), CHUNK, guess, |page, len| {
             for part in (0..len).step_by(SLICE).map(|offset| page + offset) {
                 let bit = 1 << part.slice_in_chunk();
                 let account = match chunk.region().tag(part) {

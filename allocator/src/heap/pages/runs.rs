@@ -12,7 +12,7 @@ use super::page_heap::{Grant, PageHeap};
 use super::pool::{Pool, Usage};
 use super::store::DOORBELL;
 use crate::heap::layout::{CHUNK, PoolId, Run, SLICE, SLICES_PER_CHUNK, Slices};
-use crate::heap::os::{self, MapError};
+use crate::heap::os::{self, Guess, MapError, Residency};
 use crate::heap::policy;
 
 static ON_SMALL_PAGES: AtomicUsize = AtomicUsize::new(policy::ON_SMALL_PAGES);
@@ -128,7 +128,12 @@ impl Pool {
     /// Whether the pool is on huge pages once it has touched `more`.
     pub(super) fn wants_huge_pages(&self, more: usize) -> bool {
         let mapped = || (self.regions()).flat_map(|(region, maps)| region.stretches(maps.mapped));
-        let resident = || mapped().fold(more, |sum, (at, len)| sum + os::resident_bytes(at, len));
+        let resident = || {
+            let residency = Residency::open();
+            mapped().fold(more, |sum, (at, len)| {
+                sum + residency.bytes(at, len, Guess::Untouched)
+            })
+        };
         self.id == PoolId::Dense
             && policy::wants_huge_pages(self.held_bytes(), ON_SMALL_PAGES.load(Relaxed), resident)
     }

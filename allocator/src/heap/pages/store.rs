@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::doorbell::Doorbell;
 use crate::corruption::Corruption;
 use crate::heap::layout::Ticks;
-use crate::heap::os::Fork;
+use crate::heap::os::{Fork, Residency};
 use crate::heap::policy::{Outcome, Plan};
 use crate::stats::Stats;
 
@@ -26,8 +26,8 @@ pub trait Store: Sync {
     fn check(&self) -> Result<(), Corruption>;
 }
 
-#[derive(Default)]
 pub struct Totals {
+    pub residency: Residency,
     /// Here `free_in_spans` is all that is resident of any span.
     pub stats: Stats,
     /// The bytes of the small blocks that are live or in a magazine.

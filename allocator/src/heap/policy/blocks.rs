@@ -109,6 +109,20 @@ pub fn is_filled(resident: usize, len: usize) -> bool {
     2 * resident >= len
 }
 
+/// Whether most of so many pages were written, from as few of seven as settle it. They are spread by the
+/// golden ratio, so that no stride of the program's meets them all.
+pub fn is_mostly_written(pages: usize, mut is_written: impl FnMut(usize) -> bool) -> bool {
+    let mut votes = [0; 2];
+    for sample in 1.. {
+        let written = is_written((sample * 40503 % 65536 * pages) >> 16);
+        votes[usize::from(written)] += 1;
+        if votes[usize::from(written)] == 4 {
+            break;
+        }
+    }
+    votes[1] == 4
+}
+
 /// The first credit, and the least renewal: what a program that touches almost nothing can waste.
 const CREDIT: usize = 32 * MIB;
 /// What a mapping on huge pages is assumed to waste if it is barely touched: one at each end. Charging
@@ -116,6 +130,9 @@ const CREDIT: usize = 32 * MIB;
 pub const MAPPING_CHARGE: usize = 2 * CHUNK;
 /// Requests for which one probe is looked at, since another thread may still be filling it.
 const LOOKS_PER_PROBE: u8 = 4;
+/// A look takes several system calls. After this many in vain, there is one for each half a credit's worth
+/// of requests.
+const EAGER_LOOKS: u8 = 16;
 
 /// Guesses whether a program fills its large blocks.
 ///
@@ -127,6 +144,8 @@ pub struct Credit {
     /// The block may have been freed since, which only spoils a guess.
     probe: Option<(Address, usize)>,
     looks: u8,
+    eager_looks: u8,
+    bytes_before_look: usize,
 }
 
 impl Credit {
@@ -134,16 +153,28 @@ impl Credit {
         bytes: CREDIT,
         probe: None,
         looks: 0,
+        eager_looks: EAGER_LOOKS,
+        bytes_before_look: 0,
     };
 
-    /// Pays for a block's huge pages, or gives the probe to look at.
+    /// Pays for a block's huge pages, or gives the probe if it is time to look at it.
     pub fn spend(&mut self, size: usize) -> Result<(), Option<(Address, usize)>> {
         let Some(left) = self.bytes.checked_sub(size.next_multiple_of(CHUNK)) else {
             self.looks = self.looks.saturating_sub(1);
-            return Err(self.probe);
+            return Err(self.probe.filter(|_| self.is_time_to_look(size)));
         };
         self.bytes = left;
         Ok(())
+    }
+
+    fn is_time_to_look(&mut self, size: usize) -> bool {
+        self.eager_looks = self.eager_looks.saturating_sub(1);
+        self.bytes_before_look = self.bytes_before_look.saturating_sub(size);
+        let due = self.bytes_before_look == 0;
+        if due && self.eager_looks == 0 {
+            self.bytes_before_look = CREDIT / 2;
+        }
+        due
     }
 
     /// The probe was filled, so the dense pool may double, starting with a block of `size`.

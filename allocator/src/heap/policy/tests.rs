@@ -204,3 +204,21 @@ fn credit_runs_out_and_a_probe_is_kept_for_a_few_looks() {
     credit.renew(LARGE, MIB);
     assert_eq!((0..99).position(|_| credit.spend(MIB).is_err()), Some(49));
 }
+
+#[test]
+fn probes_that_stay_empty_are_looked_at_seldom() {
+    let mut credit = Credit::NEW;
+    credit.offer_probe(Address(1), MIB);
+    let looks = (0..16 + 16 + 1600).filter(|_| matches!(credit.spend(MIB), Err(Some(_))));
+    assert_eq!(looks.count(), 16 + 100);
+}
+
+#[test]
+fn a_sample_of_pages_tells_a_filled_block_from_a_sparse_one() {
+    for pages in [31, 40, 256, 8192, 1 << 30] {
+        assert!(is_mostly_written(pages, |page| page < pages));
+        assert!(is_mostly_written(pages, |page| page < pages * 3 / 4));
+        assert!(!is_mostly_written(pages, |page| page < pages / 4));
+        assert!(!is_mostly_written(pages, |page| page % (pages / 8) == 0));
+    }
+}

@@ -32,7 +32,11 @@ pub fn check() -> Result<(), Corruption> {
 }
 
 pub fn stats() -> Stats {
-    let mut totals = Totals::default();
+    let mut totals = Totals {
+        residency: os::Residency::open(),
+        stats: Stats::default(),
+        out_of_bins: 0,
+    };
     totals.stats.huge_pages = os::bytes_on_huge_pages();
     all().for_each(|store| store.count(&mut totals));
     let (mut stats, out_of_bins) = (totals.stats, totals.out_of_bins);
