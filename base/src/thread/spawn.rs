@@ -5,7 +5,7 @@ use std::io;
 /// How to start a thread.
 #[derive(Clone, Copy)]
 pub struct Options {
-    /// The size of its stack, in bytes. It gets the default if the thread-locals do not fit in that.
+    /// The size of its stack, in bytes. It gets more if the thread-locals do not fit in that.
     pub stack: usize,
     /// Whether it takes `SIGPROF`, if the thread that starts it does.
     pub profiled: bool,
@@ -21,7 +21,7 @@ pub struct Thread(
 /// waits for, and a file size limit only makes a write fail. On Unix a panic on it aborts the process.
 ///
 /// `run` is boxed, which allocates only if it has captured something. libc may allocate, and takes the
-/// loader's lock.
+/// loader's lock. The thread has the caller's priority and processors.
 #[cfg(unix)]
 pub fn spawn<F: FnOnce() + Send + 'static>(options: Options, run: F) -> io::Result<Thread> {
     use libc::{SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP, c_void};
@@ -47,10 +47,17 @@ pub fn spawn<F: FnOnce() + Send + 'static>(options: Options, run: F) -> io::Resu
         let mut status = libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
         if status == 0 {
             libc::pthread_attr_init(&mut attributes);
-            libc::pthread_attr_setstacksize(&mut attributes, options.stack);
-            status = libc::pthread_create(&mut thread, &attributes, start::<F>, run.cast());
-            if status == libc::EINVAL {
-                status = libc::pthread_create(&mut thread, ptr::null(), start::<F>, run.cast());
+            // glibc keeps its default size under a lock, and allocates while it holds that.
+            for stack in [
+                options.stack,
+                options.stack + (8 << 20),
+                options.stack + (256 << 20),
+            ] {
+                libc::pthread_attr_setstacksize(&mut attributes, stack);
+                status = libc::pthread_create(&mut thread, &attributes, start::<F>, run.cast());
+                if status != libc::EINVAL {
+                    break;
+                }
             }
             libc::pthread_attr_destroy(&mut attributes);
             libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());

@@ -80,7 +80,7 @@ pub fn has_flag(smaps: &str, address: usize, flag: &str) -> bool {
 pub fn background_thread() -> Option<String> {
     let mut tasks = fs::read_dir("/proc/self/task")
         .unwrap()
-        .map(|task| task.unwrap().path());
+        .filter_map(|task| Some(task.ok()?.path()));
     let task = tasks
         .find(|task| fs::read_to_string(task.join("comm")).is_ok_and(|name| name == "spanlock\n"));
     task.map(|task| task.join("status").display().to_string())

@@ -8,6 +8,7 @@ mod processes;
 mod release;
 mod requests;
 mod sandbox;
+mod scheduling;
 mod shadow;
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -106,12 +107,14 @@ macro_rules! cases {
 }
 use cases;
 
-const GROUPS: [&[Case]; 6] = [
+const GROUPS: [&[Case]; 8] = [
     footprint::CASES,
     hosts::CASES,
     processes::CASES,
     release::CASES,
     requests::CASES,
+    sandbox::CASES,
+    scheduling::CASES,
     shadow::CASES,
 ];
 

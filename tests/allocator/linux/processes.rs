@@ -1,18 +1,19 @@
 //! Forks, signals and exits.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use super::blocks::{Block, mixed_heap};
+use super::can_check_huge_pages;
 use super::kernel::{self, KIB, MIB, Watch};
-use super::{can_check_huge_pages, report_skipped};
 
 super::cases![
     Native a_fork_among_allocating_threads_leaves_both_sides_working,
     Native a_daemon_gives_back_the_heap_that_it_inherited,
     Native a_child_that_allocates_a_little_stays_alone,
-    Native the_background_thread_is_not_pinned_with_its_starter,
+    Glibc the_heap_may_grow_in_a_callback_of_the_loader_beside_dlopen,
     Always fork_handlers_may_allocate,
     Always a_blocked_signal_always_reaches_its_waiter,
     Glibc the_background_thread_does_not_keep_the_process_alive,
@@ -92,29 +93,24 @@ fn a_child_that_allocates_a_little_stays_alone() {
     });
 }
 
-fn the_background_thread_is_not_pinned_with_its_starter() {
-    let allowed = |status: &str| {
-        let status = std::fs::read_to_string(status).unwrap();
-        status
-            .lines()
-            .find(|line| line.starts_with("Cpus_allowed:"))
-            .unwrap()
-            .to_owned()
-    };
-    let original = allowed("/proc/self/status");
-    unsafe {
-        let mut one = std::mem::zeroed();
-        libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
+/// `dlopen` then holds a lock that `pthread_create` needs, and waits for the callback to return.
+fn the_heap_may_grow_in_a_callback_of_the_loader_beside_dlopen() {
+    static INSIDE: Barrier = Barrier::new(2);
+    extern "C" fn grow(_: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> i32 {
+        INSIDE.wait();
+        thread::sleep(std::time::Duration::from_millis(300));
+        drop(mixed_heap(64 * MIB, 16, 9));
+        1
     }
-    if allowed("/proc/self/status") == original {
-        report_skipped("it needs two processors");
-    }
-    let _heap = mixed_heap(64 * MIB, 16, 9);
-    assert!((0..1000).any(|_| {
-        thread::sleep(std::time::Duration::from_millis(50));
-        kernel::background_thread().is_some_and(|status| allowed(&status) == original)
-    }));
+    unsafe { libc::alarm(30) };
+    let opener = thread::spawn(|| {
+        INSIDE.wait();
+        assert!(!unsafe { libc::dlopen(c"libresolv.so.2".as_ptr(), libc::RTLD_NOW) }.is_null());
+    });
+    unsafe { libc::dl_iterate_phdr(Some(grow), std::ptr::null_mut()) };
+    opener.join().unwrap();
+    let _heap = mixed_heap(64 * MIB, 16, 10);
+    assert!(kernel::threads() > 1);
 }
 
 fn fork_handlers_may_allocate() {

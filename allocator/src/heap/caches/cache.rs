@@ -9,7 +9,7 @@ use crate::heap::layout::{BinId, CLASSES, Class, Linked, Links, Region, Run, SLI
 use crate::heap::layout::{Slices, Slot, Tag};
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{self, Address, Fork};
-use crate::heap::pages::{DENSE, DOORBELL, Reasons, SPARSE, Usage};
+use crate::heap::pages::{self, DENSE, DOORBELL, Reasons, SPARSE, Usage};
 use crate::heap::policy::{self, Limit};
 
 /// The slots before each class's, and at the end the total.
@@ -208,7 +208,7 @@ impl Cache {
                     os::fatal("double free", block);
                 }
                 let limit = &mut state.limits[class.index()];
-                *limit = limit.after_miss(class);
+                *limit = limit.after_overflow(class, pages::is_draining());
                 magazine.open(limit.blocks());
                 if magazine.len() >= limit.blocks() {
                     *freed |= self.flush(class, limit.blocks() / 2);

@@ -111,7 +111,7 @@ impl Store for Caches {
 
     fn release(&self, plan: &Plan, outcome: &mut Outcome) {
         match plan.caches {
-            Scope::Nothing => {}
+            Scope::Nothing | Scope::Excess => {}
             Scope::Idle => outcome.caches_left = empty_idle_caches() & lock().close_all(),
             Scope::All => {
                 lock().close_all();

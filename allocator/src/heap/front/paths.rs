@@ -5,12 +5,13 @@
 use std::alloc::Layout;
 use std::ptr::null_mut;
 
-use super::thread::{self, Local, StdTls, Tls};
+use super::thread::{Local, StdTls, Tls};
 use crate::heap::central::block::{self, Block, Purpose};
 use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, MAX_SMALL, Region};
 use crate::heap::os::Address;
+use crate::heap::pages;
 use crate::heap::policy::Plan;
-use crate::heap::{pages, upkeep};
+use crate::heap::upkeep::{self, Occasion};
 
 /// Keeps the call before it from becoming a jump, which would drop the caller from a sampled stack.
 #[inline(always)]
@@ -142,7 +143,7 @@ pub unsafe fn finish(block: Address, size: usize, sampled: bool) {
         // SAFETY: the block is live and the caller's.
         unsafe { Block::at(block) }.set_sampled(true);
     }
-    upkeep::answer_doorbell();
+    upkeep::answer_doorbell(Occasion::Other);
 }
 
 /// Frees a block.
@@ -172,7 +173,7 @@ unsafe extern "C" fn free_slowly<T: Tls>(start: Address) {
     unsafe {
         match Block::at(start) {
             Block::Small(class) => push::<T>(class, start),
-            block => thread::free_uncached(block, start),
+            block => T::local().free_uncached(block, start),
         }
     }
 }

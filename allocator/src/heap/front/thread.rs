@@ -11,9 +11,10 @@ use spanlock_profiler::heap as profile;
 use crate::heap::caches::{Cache, Magazine, registry};
 use crate::heap::central::{bin, block::Block};
 use crate::heap::layout::{CLASSES, Class, Shard};
-use crate::heap::os::{self, Address};
+use crate::heap::os::Address;
 use crate::heap::pages::{DOORBELL, Reasons};
-use crate::heap::{policy, upkeep};
+use crate::heap::policy;
+use crate::heap::upkeep::{self, Occasion};
 
 /// What a thread without a cache pops and pushes, so that the fast path needs no test for that.
 pub static NO_MAGAZINES: [Magazine; CLASSES] = [const { Magazine::new(&[]) }; _];
@@ -39,6 +40,8 @@ pub struct Local {
     misses: Cell<u8>,
     /// The countdown has been drawn at least once.
     counting: Cell<bool>,
+    /// It serves Rust's allocator alone, and so is never used by the C library.
+    rust_only: bool,
 }
 
 /// A place for each thread's [`Local`].
@@ -59,6 +62,7 @@ spanlock_base::local! {
         uncached: Cell::new(0),
         misses: Cell::new(0),
         counting: Cell::new(false),
+        rust_only: true,
     };
 }
 
@@ -103,7 +107,7 @@ impl Local {
             return false;
         }
         // A program that lives on its magazines comes by nowhere else.
-        upkeep::poll();
+        upkeep::poll(Occasion::Other);
         self.countdown.set(profile::next_interval());
         profile::wants_sample()
     }
@@ -111,7 +115,8 @@ impl Local {
     /// Allocates a small block that the magazine did not have.
     pub(super) fn refill(&self, class: Class) -> Option<Address> {
         let Some(cache) = self.cache.get().or_else(|| self.attach()) else {
-            return bin::take_one(Shard::FIRST, class).inspect(|_| upkeep::answer_doorbell());
+            return bin::take_one(Shard::FIRST, class)
+                .inspect(|_| upkeep::answer_doorbell(Occasion::Other));
         };
         // SAFETY: the cache is this thread's.
         let block = unsafe { cache.allocate(class) };
@@ -122,7 +127,7 @@ impl Local {
                 registry::settle(cache);
             }
         }
-        self.after_miss();
+        self.after_miss(Occasion::Other);
         block
     }
 
@@ -134,20 +139,47 @@ impl Local {
     pub(super) unsafe fn overflow(&self, class: Class, block: Address) {
         let Some(cache) = self.cache.get().or_else(|| self.attach()) else {
             // SAFETY: the caller's promise is the one that this needs.
-            return unsafe { free_uncached(Block::Small(class), block) };
+            return unsafe { self.free_uncached(Block::Small(class), block) };
         };
         // SAFETY: likewise, and the cache is this thread's.
         unsafe { cache.free(class, block) };
-        self.after_miss();
+        self.after_miss(self.freeing());
+    }
+
+    /// Frees a block past any cache.
+    ///
+    /// # Safety
+    ///
+    /// This is the live block at `start`, and the caller gives it up.
+    pub(super) unsafe fn free_uncached(&self, block: Block, start: Address) {
+        if block.is_sampled() {
+            profile::freed(start.0);
+        }
+        // SAFETY: the caller's promise is the one that this needs.
+        if unsafe { block.free(start) } {
+            // A mapping adds to what the heap holds only now, and is far bigger than any table of glibc's.
+            upkeep::answer_doorbell(match block {
+                Block::Mapping(_) => Occasion::Other,
+                _ => self.freeing(),
+            });
+        }
+    }
+
+    fn freeing(&self) -> Occasion {
+        if self.rust_only {
+            Occasion::Other
+        } else {
+            Occasion::CFree
+        }
     }
 
     #[inline]
-    fn after_miss(&self) {
+    fn after_miss(&self, occasion: Occasion) {
         self.misses.set(self.misses.get().wrapping_add(1));
         if self.misses.get().is_multiple_of(policy::MISSES_PER_POLL) {
-            upkeep::poll();
+            upkeep::poll(occasion);
         } else {
-            upkeep::answer_doorbell();
+            upkeep::answer_doorbell(occasion);
         }
     }
 
@@ -165,22 +197,8 @@ impl Local {
         let armed = unsafe { AT_THREAD_EXIT.arm(NonNull::from(self).cast()) };
         self.cache.set(armed.then(registry::create).flatten());
         self.uncached.set(0);
+        upkeep::note_thread();
         (self.cache.get()).inspect(|cache| self.magazines.set(&cache.magazines))
-    }
-}
-
-/// Frees a block past any cache.
-///
-/// # Safety
-///
-/// This is the live block at `start`, and the caller gives it up.
-pub unsafe fn free_uncached(block: Block, start: Address) {
-    if block.is_sampled() {
-        profile::freed(start.0);
-    }
-    // SAFETY: the caller's promise is the one that this needs.
-    if unsafe { block.free(start) } {
-        upkeep::answer_doorbell();
     }
 }
 
@@ -195,7 +213,7 @@ unsafe extern "system" fn detach(local: *mut c_void) {
         // SAFETY: the thread has just forgotten its cache.
         unsafe { registry::destroy(cache) };
         DOORBELL.ring(Reasons::FREED);
-        upkeep::answer_doorbell();
+        upkeep::answer_doorbell(Occasion::Other);
     }
 }
 
@@ -211,5 +229,4 @@ fn start_up() {
 
 spanlock_base::at_load!(Parts, {
     start_up();
-    os::remember_processors();
 });

@@ -1,12 +1,14 @@
 //! Every call that the allocator makes to the kernel and to libc. None changes `errno`.
 
 mod address;
+mod loader;
 pub mod locks;
 mod memory;
 mod residency;
+mod scheduling;
 mod threads;
 
-pub use {address::*, memory::*, residency::*, threads::*};
+pub use {address::*, loader::*, memory::*, residency::*, scheduling::*, threads::*};
 
 /// Ends the process with one line on stderr. A panic would allocate, and must not leave the allocator.
 #[cold]

@@ -1,7 +1,6 @@
 //! Threads: barriers, processors, and locks that are held across `fork`.
 
 use std::ffi::c_int;
-use std::sync::OnceLock;
 
 use spanlock_base::errno;
 
@@ -26,40 +25,6 @@ pub fn current_thread() -> usize {
 pub fn current_processor() -> usize {
     // SAFETY: `sched_getcpu` has no preconditions.
     errno::keep(|| unsafe { libc::sched_getcpu() }).max(0) as usize
-}
-
-/// The processors that the process was started on.
-static PROCESSORS: OnceLock<Option<libc::cpu_set_t>> = OnceLock::new();
-
-fn allowed_processors() -> Option<libc::cpu_set_t> {
-    // SAFETY: zeroes are an empty set, and the call is told the set's size.
-    errno::keep(|| unsafe {
-        let mut set = std::mem::zeroed();
-        (libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0).then_some(set)
-    })
-}
-
-/// Call before `main`, which may pin its threads.
-pub fn remember_processors() {
-    _ = PROCESSORS.set(allowed_processors());
-}
-
-/// Undoes the pinning and real-time priority that this thread may have inherited from whichever thread
-/// happened to start it, and would otherwise compete with.
-pub fn reset_scheduling() {
-    // SAFETY: zeroes are a valid priority, and each call is given whole structures.
-    errno::keep(|| unsafe {
-        if let (Some(Some(original)), Some(inherited)) = (PROCESSORS.get(), allowed_processors())
-            && !libc::CPU_EQUAL(original, &inherited)
-        {
-            libc::sched_setaffinity(0, size_of_val(original), original);
-        }
-        let (thread, mut policy, mut priority) = (libc::pthread_self(), 0, std::mem::zeroed());
-        libc::pthread_getschedparam(thread, &mut policy, &mut priority);
-        if matches!(policy, libc::SCHED_FIFO | libc::SCHED_RR) {
-            libc::pthread_setschedparam(thread, libc::SCHED_OTHER, &std::mem::zeroed());
-        }
-    });
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

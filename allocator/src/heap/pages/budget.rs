@@ -22,6 +22,11 @@ pub fn held_bytes() -> usize {
     FREED.bytes() + SPARSE.held_bytes() + DENSE.held_bytes()
 }
 
+/// The bytes of all the runs ever freed, which wraps.
+pub fn freed_bytes() -> usize {
+    SPARSE.freed_bytes().wrapping_add(DENSE.freed_bytes())
+}
+
 /// Whether `bytes` would not fit even with all the pools and freed mappings unmapped.
 #[cold]
 pub fn is_hopeless(bytes: usize) -> bool {

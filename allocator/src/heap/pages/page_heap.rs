@@ -15,6 +15,8 @@ use crate::heap::{os, policy};
 pub struct Grant {
     run: Run,
     fresh: u128,
+    /// It counts among the unfinished.
+    awaited: bool,
     /// All of it is known to be zero.
     pub zero: bool,
     /// It has begun on a chunk that was empty.
@@ -44,7 +46,7 @@ pub struct PageHeap {
     pub held: usize,
     /// Chunks that are empty and resident.
     pub spare: usize,
-    /// Grants that still have fresh chunks.
+    /// Grants that still have fresh chunks, and that others may wait for.
     pub unfinished: usize,
 }
 
@@ -167,16 +169,23 @@ impl PageHeap {
         Grant {
             run,
             fresh,
+            awaited: fresh != 0,
             zero,
             opened_chunk,
         }
+    }
+
+    /// From now on nobody waits for a grant's chunks.
+    pub fn stop_awaiting(&mut self, grant: &mut Grant) {
+        let awaited = std::mem::take(&mut grant.awaited);
+        self.unfinished = self.unfinished.saturating_sub(awaited.into());
     }
 
     /// Records that a grant's fresh chunks are mapped and advised, and lets go of what it does not need.
     pub fn finish(&mut self, grant: &mut Grant, huge: bool, populated: bool) {
         let fresh = std::mem::take(&mut grant.fresh);
         self.regions[&grant.run.region.maps].mapped |= fresh;
-        self.unfinished = self.unfinished.saturating_sub(1);
+        self.stop_awaiting(grant);
         for (chunk, mask) in grant.run.chunks() {
             if fresh & chunk.bit() != 0 {
                 let state = &mut self.regions[chunk];
@@ -188,9 +197,9 @@ impl PageHeap {
     }
 
     /// Undoes a grant whose fresh chunks could not all be mapped, though those in `mapped` were.
-    pub fn cancel(&mut self, grant: Grant, mapped: u128) {
+    pub fn cancel(&mut self, mut grant: Grant, mapped: u128) {
         self.regions[&grant.run.region.maps].mapped |= mapped;
-        self.unfinished = self.unfinished.saturating_sub(1);
+        self.stop_awaiting(&mut grant);
         for (chunk, mask) in grant.run.chunks() {
             let fresh = grant.fresh & chunk.bit() != 0;
             self.let_go(chunk, if fresh { u64::MAX } else { mask });
@@ -350,6 +359,8 @@ mod tests {
         let mut grant = heap.reserve(next(&heap, Slices(1)));
         assert!(heap.should_wait(next(&heap, Slices(1)), 0));
         assert!(!heap.should_wait(next(&heap, Slices(64)), 0));
+        heap.stop_awaiting(&mut grant);
+        assert!(!heap.should_wait(next(&heap, Slices(1)), 0));
         heap.finish(&mut grant, true, true);
         assert!(!heap.should_wait(next(&heap, Slices(1)), 0));
     }

@@ -26,6 +26,8 @@ pub struct Pool {
     /// Copies of the heap's counts, for decisions that can bear to be a little late.
     held: AtomicUsize,
     spare: AtomicUsize,
+    /// The bytes of all the runs ever freed, which wraps. Written under the lock.
+    freed: AtomicUsize,
 }
 
 /// Spans, and large blocks that are likely to be filled.
@@ -40,6 +42,7 @@ impl Pool {
             heap: InnerLock::new(PageHeap::EMPTY),
             held: AtomicUsize::new(0),
             spare: AtomicUsize::new(0),
+            freed: AtomicUsize::new(0),
         }
     }
 
@@ -74,6 +77,10 @@ impl Pool {
         self.spare.load(Relaxed) * CHUNK
     }
 
+    pub(super) fn freed_bytes(&self) -> usize {
+        self.freed.load(Relaxed)
+    }
+
     /// Each region, with its maps as they were when it was reached.
     pub(super) fn regions(&self) -> impl Iterator<Item = (&'static Region, ChunkMaps)> {
         let after = |last| self.with(|heap| heap.after(last).map(|next| (next, heap[&next.maps])));
@@ -96,7 +103,12 @@ impl Pool {
     ///
     /// The runs came from this pool, and the caller gives them up.
     pub unsafe fn free(&self, runs: impl IntoIterator<Item = Run>) {
-        self.with(|heap| runs.into_iter().for_each(|run| heap.free(run)));
+        self.with(|heap| {
+            for run in runs {
+                heap.free(run);
+                (self.freed).store(self.freed_bytes().wrapping_add(run.len.bytes()), Relaxed);
+            }
+        });
     }
 
     /// Maps those of a grant's fresh chunks that are not mapped, or cancels it.

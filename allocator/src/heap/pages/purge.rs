@@ -27,7 +27,9 @@ impl Store for Pool {
     }
 
     fn release(&self, plan: &Plan, outcome: &mut Outcome) {
-        self.release_empty_chunks(plan, outcome);
+        if plan.bytes > 0 {
+            self.release_empty_chunks(plan, outcome);
+        }
         if plan.slices != Scope::Nothing {
             self.sweep(plan.slices, outcome);
         }
@@ -72,6 +74,7 @@ impl Pool {
         let in_use = (self.regions()).flat_map(|(at, maps)| at.chunks(maps.mapped & !maps.empty));
         let states = in_use.map(|chunk| self.with(|heap| heap[chunk]));
         let sweep = Sweep::new(scope, os::page_size(), self.held_bytes(), states);
+        let Some(sweep) = sweep else { return };
         self.change_pages(|chunk| {
             let (bytes, split) = self.release_slices(chunk, |heap| {
                 let (due, more) = sweep.pick(&heap[chunk]);

@@ -22,6 +22,10 @@ pub fn set_small_heap(bytes: usize) {
     ON_SMALL_PAGES.store(bytes, Relaxed);
 }
 
+fn is_real_time() -> bool {
+    os::ThreadId::current().priority() == os::Priority::RealTime
+}
+
 impl Pool {
     /// Whether a new span would go where no block has been before.
     pub fn would_grow(&self, len: Slices) -> bool {
@@ -81,7 +85,7 @@ impl Pool {
     fn place(&self, usage: Usage, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
         let (mut newest, mut useless) = (None, 0);
         while useless < policy::USELESS_REGIONS {
-            let Some(grant) = self.reserve(&find) else {
+            let Some(grant) = self.reserve(usage, &find) else {
                 newest = Some(self.add_region(|heap| find(heap).is_some())?);
                 continue;
             };
@@ -94,17 +98,27 @@ impl Pool {
         None
     }
 
-    fn reserve(&self, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
-        for waited in 0.. {
+    /// Nobody waits for the background thread, and a real-time thread waits for nobody.
+    fn reserve(&self, usage: Usage, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
+        let mut waited = 0;
+        loop {
             let grant = self.with(|heap| {
-                find(heap).map(|run| (!heap.should_wait(run, waited)).then(|| heap.reserve(run)))
+                let run = find(heap)?;
+                let mut grant = (!heap.should_wait(run, waited)).then(|| heap.reserve(run));
+                if let (Some(grant), Usage::Spare) = (&mut grant, usage) {
+                    heap.stop_awaiting(grant);
+                }
+                Some(grant)
             })?;
             if grant.is_some() {
                 return grant;
+            } else if waited == 0 && is_real_time() {
+                waited = usize::MAX;
+            } else {
+                futex::wait(&AtomicU32::new(0), 0, Some(policy::CHUNK_WAIT));
+                waited += 1;
             }
-            futex::wait(&AtomicU32::new(0), 0, Some(policy::CHUNK_WAIT));
         }
-        None
     }
 
     /// Puts memory behind a grant's fresh chunks, or cancels it.
@@ -117,6 +131,8 @@ impl Pool {
         }
         if grant.opened_chunk && usage != Usage::Spare {
             DOORBELL.ring(match usage {
+                // Its next `mmap` would wait in the kernel for a thread that is pre-zeroing, and preempted.
+                Usage::Filled if DOORBELL.has_listener() && is_real_time() => Reasons::FREED,
                 Usage::Filled if policy::is_shortage(self.spare_bytes()) => Reasons::ALL,
                 Usage::Filled => Reasons::FREED.and(Reasons::GROWTH),
                 _ => Reasons::FREED,

@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::doorbell::Doorbell;
 use crate::corruption::Corruption;
@@ -45,4 +45,17 @@ pub fn now() -> Ticks {
 
 pub fn set_now(now: Ticks) {
     NOW.store(now.0, Relaxed);
+}
+
+static DRAINING: AtomicBool = AtomicBool::new(false);
+
+/// Whether the heap is emptying with no background thread, so that nothing should be kept for later.
+pub fn is_draining() -> bool {
+    DRAINING.load(Relaxed)
+}
+
+pub fn set_draining(draining: bool) {
+    if draining != is_draining() {
+        DRAINING.store(draining, Relaxed);
+    }
 }

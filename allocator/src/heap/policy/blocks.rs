@@ -31,6 +31,11 @@ impl Limit {
         Self { blocks, missed }
     }
 
+    /// In a heap that is `draining`, each block that a magazine kept would keep a span resident for good.
+    pub fn after_overflow(self, class: Class, draining: bool) -> Self {
+        if draining { Self::default() } else { self }.after_miss(class)
+    }
+
     pub fn after_round(self) -> Self {
         let (blocks, missed) = (self.blocks >> u8::from(!self.missed), false);
         Self { blocks, missed }

@@ -20,7 +20,8 @@
 //!
 //! Age is not waited for when the heap is about to grow past what is free, when there is no thread to
 //! come back later, or when the program asks. Each such decision is a [`Plan`], which every store of free
-//! memory carries out for its own part.
+//! memory carries out for its own part. A heap without the thread is *draining* while most of its chunks
+//! in use keep turning free, and then keeps next to nothing for later.
 
 #![forbid(unsafe_code)]
 

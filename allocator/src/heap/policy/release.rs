@@ -16,6 +16,8 @@ pub enum Scope {
     Nothing,
     /// What has not been used since the last plan that said so.
     Idle,
+    /// All, but only if that is much beside what is in use. For slices alone.
+    Excess,
     All,
 }
 
@@ -62,6 +64,12 @@ impl Plan {
         ..Self::EVERYTHING
     };
 
+    /// When much has been freed, and there is no thread to come back later.
+    pub const EXCESS_SLICES: Self = Self {
+        slices: Scope::Excess,
+        ..Self::spare(0)
+    };
+
     pub const fn spare(bytes: usize) -> Self {
         Self {
             caches: Scope::Nothing,
@@ -81,8 +89,9 @@ impl Plan {
     }
 
     /// Nobody may call again, so only a little free memory is left to wait for the delay.
-    pub fn without_thread(spare: usize, held: usize) -> Option<Self> {
-        let kept = SMALL_HEAP + held.saturating_sub(spare) / 4;
+    pub fn without_thread(spare: usize, held: usize, draining: bool) -> Option<Self> {
+        let usual = SMALL_HEAP + held.saturating_sub(spare) / 4;
+        let kept = if draining { CHUNK } else { usual };
         (spare > kept).then(|| Self::spare(spare - kept))
     }
 }
@@ -97,26 +106,36 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// `chunks` are those of the pool, which holds `held`.
+    /// `chunks` are those of the pool, which holds `held`. There is none if it would pick nothing.
     pub fn new(
         scope: Scope,
         page: usize,
         held: usize,
         chunks: impl Iterator<Item = ChunkState>,
-    ) -> Self {
-        let only_idle = scope != Scope::All;
+    ) -> Option<Self> {
+        let only_idle = scope == Scope::Idle;
         let mut sweep = Self {
             only_idle,
             least: if only_idle { WORTH_SPLITTING } else { 1 },
             slices_per_page: page.div_ceil(SLICE),
         };
+        if scope == Scope::Excess {
+            let bytes = |slices: u64| slices.count_ones() as usize * SLICE;
+            let (free, used) = chunks.fold((0, 0), |(free, used), chunk| {
+                (
+                    free + bytes(sweep.among(&chunk, u64::MAX)),
+                    used + bytes(chunk.used),
+                )
+            });
+            return (free > SMALL_HEAP / 2 + used).then_some(sweep);
+        }
         let huge = chunks.filter(|chunk| chunk.huge);
         let free = huge.map(|chunk| sweep.among(&chunk, u64::MAX).count_ones() as usize * SLICE);
         // A little free memory is worth less than the huge pages that it is in.
         if only_idle && free.sum::<usize>() <= (held / 32).max(2 * CHUNK) {
             sweep.least = u32::MAX;
         }
-        sweep
+        Some(sweep)
     }
 
     /// The slices to release now, and whether the next sweep may find more.

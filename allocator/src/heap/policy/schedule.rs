@@ -6,7 +6,8 @@ use spanlock_base::clock::Nanos;
 
 use super::release::{Outcome, Plan, Scope};
 use super::size::is_small;
-use crate::heap::layout::Ticks;
+use crate::heap::layout::{CHUNK, Ticks};
+use crate::heap::os::{Niceness, Priority};
 
 const TICKS_PER_DELAY: u32 = 4;
 /// A chunk may have emptied just before a tick, so it has been free for the delay one tick later.
@@ -29,6 +30,24 @@ const RETRY_AFTER: Nanos = Nanos(10_000_000_000);
 const RINGS_AFTER_FORK: u8 = 32;
 /// Without the background thread, a thread looks at the clock once in this many misses of its magazines.
 pub const MISSES_PER_POLL: u8 = 64;
+/// A thread that may not start the background thread asks the kernel again only this much later. The
+/// background thread asks about itself as seldom.
+pub const UNFIT_FOR: Nanos = Nanos(20_000_000);
+/// The heap counts as draining for this long after a caller last found too many free slices.
+const DRAINING_LASTS: Nanos = Nanos(1_000_000_000);
+
+pub fn niceness(priority: Priority) -> Niceness {
+    match priority {
+        Priority::RealTime => Niceness::ORDINARY,
+        Priority::Shared(niceness) => niceness,
+    }
+}
+
+/// Whether the background thread may have a priority. Below `others` it would starve while it holds
+/// locks that they need, and in a real-time class it would take processors from threads with deadlines.
+pub fn suits_background(own: Priority, others: [Priority; 2]) -> bool {
+    own != Priority::RealTime && others.into_iter().all(|it| niceness(own) <= niceness(it))
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Worker {
@@ -42,6 +61,8 @@ pub struct Schedule {
     last_tick: Nanos,
     no_thread_before: Nanos,
     rings_before_thread: u8,
+    freed_at_last_look: usize,
+    draining_until: Nanos,
 }
 
 impl Schedule {
@@ -50,6 +71,8 @@ impl Schedule {
         last_tick: Nanos(0),
         no_thread_before: Nanos(0),
         rings_before_thread: 0,
+        freed_at_last_look: 0,
+        draining_until: Nanos(0),
     };
 
     /// Begins the next tick and gives its plan, or says how long to wait before asking again.
@@ -92,6 +115,23 @@ impl Schedule {
         allowed
     }
 
+    /// Whether a caller should look for excess slices, now that runs of `freed` bytes have been freed in
+    /// all. A look walks the heap, so a share of the heap is freed between two.
+    pub fn looks_for_excess(&mut self, freed: usize, held: usize) -> bool {
+        let due = freed.wrapping_sub(self.freed_at_last_look) >= (held / 64).max(CHUNK);
+        if due {
+            self.freed_at_last_look = freed;
+        }
+        due
+    }
+
+    pub fn is_draining(&mut self, time: Nanos, found_excess: bool) -> bool {
+        if found_excess {
+            self.draining_until = Nanos(time.0 + DRAINING_LASTS.0);
+        }
+        time < self.draining_until
+    }
+
     pub fn note_thread_refused(&mut self, time: Nanos) {
         self.no_thread_before = Nanos(time.0 + RETRY_AFTER.0);
     }
@@ -116,11 +156,21 @@ pub struct Backlog {
     slices: bool,
     spare: bool,
     growing_until: Nanos,
+    fit_until: Nanos,
 }
 
 impl Backlog {
     pub fn note_freed(&mut self) {
         (self.caches, self.slices, self.spare) = (true, true, true);
+    }
+
+    /// Whether it is time to see if the thread's priority and processors still suit the process.
+    pub fn checks_fitness(&mut self, time: Nanos) -> bool {
+        let due = time >= self.fit_until;
+        if due {
+            self.fit_until = Nanos(time.0 + UNFIT_FOR.0);
+        }
+        due
     }
 
     pub fn note_growth(&mut self, time: Nanos) {

@@ -55,6 +55,10 @@ pub const CHUNK_WAIT: Duration = Duration::from_micros(50);
 
 /// Whether a run should wait for the chunks that are `being_mapped`, and not begin on one more, when it
 /// has `waited` that many times. Otherwise a crowd of threads that run out together takes a chunk each.
+///
+/// Whoever is mapping may have a low priority, so patience is short. It grows fourfold with each thread
+/// that has lost it, which keeps a crowd to a few chunks even if all are held up in the kernel.
 pub fn waits_for_chunk(len: Slices, held: usize, being_mapped: usize, waited: usize) -> bool {
-    being_mapped > held / (32 * CHUNK) && len.0 <= SLICES_PER_CHUNK / 2 && waited < 2000
+    let excess = being_mapped.saturating_sub(held / (32 * CHUNK));
+    excess > 0 && len.0 <= SLICES_PER_CHUNK / 2 && waited < 2 << (2 * excess.min(5))
 }

@@ -4,7 +4,7 @@ use spanlock_base::clock::Nanos;
 
 use super::*;
 use crate::heap::layout::{CHUNK, ChunkState, Class, SHARDS, Shard, Slices, Ticks};
-use crate::heap::os::{Address, KIB, MIB};
+use crate::heap::os::{Address, KIB, MIB, Niceness, Priority};
 
 const DELAY: Duration = Duration::from_secs(1);
 const LARGE: usize = 100 * MIB;
@@ -113,7 +113,8 @@ fn short_runs_wait_a_while_for_a_chunk_that_is_being_mapped() {
     assert!(waits_for_chunk(Slices(1), CHUNK, 1, 0));
     assert!(!waits_for_chunk(Slices(64), CHUNK, 1, 0));
     assert!(!waits_for_chunk(Slices(1), LARGE, 1, 0));
-    assert!(!waits_for_chunk(Slices(1), CHUNK, 1, 2000));
+    let patience = |mapping| (0..).position(|n| !waits_for_chunk(Slices(1), CHUNK, mapping, n));
+    assert_eq!([1, 2, 3, 200].map(patience), [8, 32, 128, 2048].map(Some));
 }
 
 #[test]
@@ -122,8 +123,15 @@ fn only_free_memory_beyond_an_allowance_goes_back_early() {
     assert_eq!(Plan::before_growth(64 * MIB, 10 * MIB), None);
     assert_eq!(mebibytes(Plan::before_growth(68 * MIB, 10 * MIB)), Some(4));
     assert_eq!(mebibytes(Plan::before_growth(LARGE, 10 * MIB)), Some(10));
-    assert_eq!(Plan::without_thread(41 * MIB, 141 * MIB), None);
-    assert_eq!(mebibytes(Plan::without_thread(LARGE, 2 * LARGE)), Some(59));
+    assert_eq!(Plan::without_thread(41 * MIB, 141 * MIB, false), None);
+    assert_eq!(
+        mebibytes(Plan::without_thread(LARGE, 2 * LARGE, false)),
+        Some(59)
+    );
+    assert_eq!(
+        mebibytes(Plan::without_thread(LARGE, 2 * LARGE, true)),
+        Some(98)
+    );
 }
 
 /// A resident chunk whose lowest slices are free, and have been since the last sweep.
@@ -145,7 +153,7 @@ fn pick(scope: Scope, page: usize, chunk: ChunkState, count: usize) -> (u64, boo
         count * CHUNK,
         std::iter::repeat_n(chunk, count),
     )
-    .pick(&chunk)
+    .map_or((0, false), |sweep| sweep.pick(&chunk))
 }
 
 #[test]
@@ -221,4 +229,33 @@ fn a_sample_of_pages_tells_a_filled_block_from_a_sparse_one() {
         assert!(!is_mostly_written(pages, |page| page < pages / 4));
         assert!(!is_mostly_written(pages, |page| page % (pages / 8) == 0));
     }
+}
+
+#[test]
+fn slices_are_in_excess_only_when_most_of_the_chunks_in_use_is_free() {
+    assert_eq!(pick(Scope::Excess, 4096, chunk(32, true), 99), (0, false));
+    assert_eq!(pick(Scope::Excess, 4096, chunk(48, true), 8), (0, false));
+    assert_eq!(
+        pick(Scope::Excess, 4096, chunk(48, true), 9).0.count_ones(),
+        48
+    );
+    let mut schedule = Schedule::NEW;
+    let looks = (0..=640).filter(|freed| schedule.looks_for_excess(freed * MIB, 640 * MIB));
+    assert_eq!(looks.count(), 64);
+    let draining = [(1, false), (2, true), (1001, false), (1002, false)];
+    let draining = draining.map(|(time, found)| schedule.is_draining(ms(time), found));
+    assert_eq!(draining, [false, true, true, false]);
+}
+
+#[test]
+fn the_background_thread_is_neither_real_time_nor_below_another() {
+    let [ordinary, nice, idle] = [0, 10, 20].map(|it| Priority::Shared(Niceness(it)));
+    assert!(suits_background(ordinary, [Priority::RealTime, idle]));
+    assert!(suits_background(nice, [nice, idle]) && suits_background(idle, [idle; 2]));
+    assert!(!suits_background(nice, [ordinary, idle]) && !suits_background(nice, [nice, ordinary]));
+    assert!(!suits_background(nice, [Priority::RealTime, idle]));
+    assert!(!suits_background(
+        Priority::RealTime,
+        [Priority::RealTime; 2]
+    ));
 }

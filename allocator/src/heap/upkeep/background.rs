@@ -3,11 +3,13 @@
 
 #![forbid(unsafe_code)]
 
+use std::cell::Cell;
 use std::time::Duration;
 
-use spanlock_base::{clock, settings, thread};
+use spanlock_base::clock::{self, Nanos};
+use spanlock_base::{settings, thread};
 
-use super::stores;
+use super::{fitness, stores};
 use crate::heap::caches::registry;
 use crate::heap::layout::CHUNK;
 use crate::heap::os::locks::{self, InnerLock};
@@ -27,27 +29,35 @@ fn schedule() -> impl std::ops::DerefMut<Target = Schedule> {
     SCHEDULE.lock(&locks::SCHEDULE)
 }
 
+/// The kind of call that is on its way out of the allocator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    /// C's `free` may be called by glibc, which frees a thread's tables under a lock that starting one needs.
+    CFree,
+    Other,
+}
+
 /// If the doorbell was rung and there is no thread, starts one or does its work. Call with no lock held.
 #[inline]
-pub fn answer_doorbell() {
+pub fn answer_doorbell(occasion: Occasion) {
     if DOORBELL.is_unanswered() {
-        start_thread_or_work();
+        start_thread_or_work(occasion);
     }
 }
 
 /// The same even if it was not rung, because time passes.
-pub fn poll() {
+pub fn poll(occasion: Occasion) {
     if !DOORBELL.has_listener() {
-        start_thread_or_work();
+        start_thread_or_work(occasion);
     }
 }
 
 #[cold]
-fn start_thread_or_work() {
+fn start_thread_or_work(occasion: Occasion) {
     let (time, held) = (clock::now(), pages::held_bytes());
     let wanted = !policy::is_small(held) && schedule().wants_thread(time, DOORBELL.is_unanswered());
-    // We may be called by the loader or from its callbacks, under locks that `pthread_create` waits for.
-    if wanted && settings::background_thread() && spanlock_profiler::may_start_thread() {
+    if wanted && occasion != Occasion::CFree && settings::background_thread() && may_start(time) {
+        pages::set_draining(false);
         if !DOORBELL.claim() || thread::spawn(OPTIONS, main).is_ok() {
             return;
         }
@@ -55,17 +65,42 @@ fn start_thread_or_work() {
         DOORBELL.abandon();
     }
     DOORBELL.answer();
-    if let Some(excess) = Plan::without_thread(pages::spare_bytes(), held) {
-        stores::release(&excess);
+    if !policy::is_small(held) || pages::is_draining() {
+        release_excess(time, held);
     }
     if let Ok(plan) = tick(time, Worker::Caller) {
         stores::release(&plan);
     }
 }
 
+fn may_start(time: Nanos) -> bool {
+    spanlock_base::local! {
+        static UNFIT_UNTIL: Cell<Nanos> = Cell::new(Nanos(0));
+    }
+    UNFIT_UNTIL.with(|until| {
+        let recent = time < until.get();
+        let fit = !recent && fitness::is_fit();
+        if !recent && !fit {
+            until.set(Nanos(time.0 + policy::UNFIT_FOR.0));
+        }
+        fit && !os::holds_loader_lock()
+    })
+}
+
+/// Releases what must not wait for a next call, which may never come.
+fn release_excess(time: Nanos, held: usize) {
+    let look = schedule().looks_for_excess(pages::freed_bytes(), held);
+    let found = look && stores::release(&Plan::EXCESS_SLICES).bytes > 0;
+    let draining = schedule().is_draining(time, found);
+    pages::set_draining(draining);
+    if let Some(excess) = Plan::without_thread(pages::spare_bytes(), held, draining) {
+        stores::release(&excess);
+    }
+}
+
 /// Takes on the next tick, or says how long to wait before asking again.
 #[inline]
-fn tick(time: clock::Nanos, worker: Worker) -> Result<Plan, Duration> {
+fn tick(time: Nanos, worker: Worker) -> Result<Plan, Duration> {
     let delay = settings::release_delay();
     let mut schedule = schedule();
     let plan = schedule.tick(time, delay, worker, pages::held_bytes())?;
@@ -75,7 +110,6 @@ fn tick(time: clock::Nanos, worker: Worker) -> Result<Plan, Duration> {
 
 fn main() {
     thread::set_name(c"spanlock");
-    os::reset_scheduling();
     let mut backlog = Backlog::default();
     while settings::background_thread() {
         let rung = DOORBELL.take();
@@ -83,6 +117,10 @@ fn main() {
             backlog.note_freed();
         }
         if rung.overlaps(Reasons::GROWTH) {
+            // The process may have chosen anew. While it grows, a caller will soon start a successor.
+            if backlog.checks_fitness(clock::now()) && !fitness::is_fit() {
+                break;
+            }
             backlog.note_growth(clock::now());
             // Bounded, so that releasing gets its turn however fast the chunks are taken.
             (0..policy::MAX_PREZEROED / CHUNK).all(|_| DENSE.prezero_chunk());
@@ -99,11 +137,13 @@ fn main() {
         }
     }
     DOORBELL.abandon();
+    DOORBELL.ring(Reasons::FREED);
 }
 
 pub fn pass_lock(fork: &Fork) {
     fork.pass(&SCHEDULE);
     if fork.is(ForkStage::InChild) {
+        fitness::forget_threads();
         schedule().note_fork(pages::held_bytes());
         DOORBELL.abandon();
     }

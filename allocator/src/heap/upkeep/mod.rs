@@ -1,9 +1,11 @@
 //! Work on the whole heap: releasing, counting and checking it, the background thread, and `fork`.
 
 mod background;
+mod fitness;
 mod fork;
 mod stores;
 
-pub use background::{answer_doorbell, poll};
+pub use background::{Occasion, answer_doorbell, poll};
+pub use fitness::note_thread;
 pub use fork::FORK_HANDLERS;
 pub use stores::{check, release, release_all, stats};
