@@ -10,7 +10,9 @@ use crate::heap::pages::{Store, Totals};
 use crate::heap::policy::{self, Outcome, Plan, Scope};
 
 struct Registry {
+    /// In the order in which they will next be looked at.
     caches: List<Cache>,
+    len: usize,
     /// The caches of the threads that a fork left behind. They are emptied with the idle ones, which a
     /// child that goes on to `exec` never pays for.
     orphans: List<Cache>,
@@ -21,6 +23,7 @@ struct Registry {
 
 static REGISTRY: InnerLock<Registry> = InnerLock::new(Registry {
     caches: List::EMPTY,
+    len: 0,
     orphans: List::EMPTY,
     threads: [0; SHARDS],
     round: Round(0),
@@ -33,16 +36,15 @@ fn lock() -> impl std::ops::DerefMut<Target = Registry> {
 impl Registry {
     fn remove(&mut self, cache: &'static Cache) {
         self.caches.remove(cache);
+        self.len -= 1;
         if let Some(shard) = cache.settled_shard() {
             self.threads[usize::from(shard.0) % SHARDS] -= 1;
         }
     }
 
-    /// Closes every cache, so that the ones in use show themselves by reopening. Returns whether any may
-    /// hold blocks.
-    fn close_all(&mut self) -> bool {
+    fn close_all(&mut self) {
         self.round.0 += 1;
-        (self.caches.iter()).fold(false, |any, cache| cache.close(self.round) | any)
+        (self.caches.iter()).for_each(|cache| _ = cache.close(self.round));
     }
 }
 
@@ -58,6 +60,7 @@ pub fn create() -> Option<&'static Cache> {
     let mut registry = lock();
     bin::open_shard(shard);
     registry.caches.push_back(cache);
+    registry.len += 1;
     Some(cache)
 }
 
@@ -80,24 +83,46 @@ pub fn settle(cache: &Cache) {
     bin::open_shard(shard);
 }
 
-/// Empties the caches that are still closed. Returns false if the kernel would not help, so that only
-/// the caller's own was emptied.
-fn empty_idle_caches() -> bool {
-    let mut registry = lock();
-    while let Some(orphan) = registry.orphans.pop_front() {
-        // SAFETY: it is out of the list, and its thread does not exist in this process.
-        unsafe { orphan.destroy() };
-    }
-    let round = registry.round;
-    let others =
-        (registry.caches.iter()).any(|cache| !cache.is_own() && cache.is_idle_since(round));
+/// Takes the next `most` caches in turn, empties those that are still closed, and closes the others, so
+/// that the ones in use show themselves by reopening. Threads can start and exit after each `batch`.
+/// Returns whether a later call may find blocks that it can take.
+fn empty_idle_caches(most: usize, batch: usize) -> bool {
+    let orphans_left = (0..most).all(|_| destroy_orphan());
+    let registry = lock();
+    let (round, mut left) = (registry.round, registry.len.min(most));
     drop(registry);
-    let fenced = others && os::fence_all_threads();
-    for cache in (lock().caches.iter()).filter(|cache| fenced || cache.is_own()) {
-        // SAFETY: the round had ended before the barrier, or the caller is the owner.
-        unsafe { cache.empty_if_idle_since(round) };
+    let needs_fence = |cache: &Cache| !cache.is_own() && cache.is_idle_since(round);
+    let (mut fenced, mut any) = (None, false);
+    while left > 0 {
+        let count = left.min(batch);
+        left -= count;
+        if fenced.is_none() && lock().caches.iter().take(count).any(needs_fence) {
+            fenced = Some(os::fence_all_threads());
+        }
+        let mut registry = lock();
+        // A round ends when the lock is let go, which another caller's barrier relies on.
+        registry.round.0 += 1;
+        for _ in 0..count {
+            let Some(cache) = registry.caches.pop_front() else {
+                break;
+            };
+            registry.caches.push_back(cache);
+            if fenced == Some(true) || cache.is_own() {
+                // SAFETY: the round had ended before the barrier, or the caller is the owner.
+                unsafe { cache.empty_if_idle_since(round) };
+            }
+            any |= cache.close(registry.round);
+        }
     }
-    fenced || !others
+    orphans_left || any && fenced != Some(false)
+}
+
+/// Returns whether there was one.
+fn destroy_orphan() -> bool {
+    let mut registry = lock();
+    // SAFETY: it is out of the list, and its thread does not exist in this process.
+    let destroy = |orphan: &Cache| unsafe { orphan.destroy() };
+    registry.orphans.pop_front().map(destroy).is_some()
 }
 
 pub struct Caches;
@@ -112,10 +137,13 @@ impl Store for Caches {
     fn release(&self, plan: &Plan, outcome: &mut Outcome) {
         match plan.caches {
             Scope::Nothing | Scope::Excess => {}
-            Scope::Idle => outcome.caches_left = empty_idle_caches() & lock().close_all(),
+            Scope::Idle => {
+                outcome.caches_left = empty_idle_caches(plan.most_caches, policy::CACHES_PER_HOLD)
+            }
             Scope::All => {
                 lock().close_all();
-                empty_idle_caches();
+                // In one batch, or another caller could take some of the turns.
+                empty_idle_caches(usize::MAX, usize::MAX);
             }
         }
     }
@@ -145,5 +173,30 @@ impl Store for Caches {
         let registry = lock();
         let mut own = registry.caches.iter().filter(|cache| cache.is_own());
         own.try_for_each(Cache::check)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_looks_at_so_many_caches_and_the_next_goes_on_from_there() {
+        let caches = Vec::from_iter((0..100).map(|_| create().unwrap()));
+        let class = crate::heap::layout::Class::of(8, 8).unwrap();
+        for cache in &caches {
+            // SAFETY: this thread made the cache, and gives the block up.
+            unsafe { cache.free(class, cache.allocate(class).unwrap()) };
+        }
+        let emptied = || caches.iter().filter(|it| it.cached_bytes() == 0).count();
+        let mut before = 0;
+        for _ in 0..100 {
+            empty_idle_caches(10, 4);
+            assert!(emptied() - before <= 10);
+            before = emptied();
+        }
+        assert_eq!(before, 100);
+        // SAFETY: this thread made them, and is done with them.
+        caches.into_iter().for_each(|it| unsafe { destroy(it) });
     }
 }

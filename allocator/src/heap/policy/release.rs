@@ -10,6 +10,8 @@ const ALLOWANCE: usize = 64 * MIB;
 const WORTH_SPLITTING: u32 = 16;
 /// Collapsing copies the chunk, and stalls whoever touches it meanwhile.
 pub const COLLAPSES_PER_SWEEP: usize = 16;
+/// The caches that are looked at in one hold of the registry's lock, which threads need to start and exit.
+pub const CACHES_PER_HOLD: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -26,6 +28,8 @@ pub enum Scope {
 pub struct Plan {
     /// The blocks in threads' caches.
     pub caches: Scope,
+    /// How many are looked at, where only idle ones give up their blocks.
+    pub most_caches: usize,
     /// The bins' empty spans.
     pub spans: bool,
     /// About this much of the empty chunks and freed mappings that have been free for `age`.
@@ -73,6 +77,7 @@ impl Plan {
     pub const fn spare(bytes: usize) -> Self {
         Self {
             caches: Scope::Nothing,
+            most_caches: usize::MAX,
             spans: false,
             bytes,
             age: Ticks(0),

@@ -16,6 +16,8 @@ const RELEASE_AGE: Ticks = Ticks(TICKS_PER_DELAY as u64 + 1);
 const CACHE_PERIOD: Ticks = Ticks(2);
 /// Slices of a chunk in use are released when they have been free from one sweep to the next.
 const SWEEP_PERIOD: Ticks = Ticks(8);
+/// The most caches that an allocation or a free stops to look at. More would return memory sooner.
+const CACHES_PER_CALL: usize = 256;
 const SHORTEST_TICK: Duration = Duration::from_millis(5);
 /// So that a long delay that is shortened again takes effect.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
@@ -100,6 +102,11 @@ impl Schedule {
         let idle_if = |due| if due { Scope::Idle } else { Scope::Nothing };
         Ok(Plan {
             caches: idle_if(due(CACHE_PERIOD) && (background || !is_small(held))),
+            most_caches: if background {
+                usize::MAX
+            } else {
+                CACHES_PER_CALL
+            },
             spans: due(CACHE_PERIOD),
             age: RELEASE_AGE,
             slices: idle_if(due(SWEEP_PERIOD)),
