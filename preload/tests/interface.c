@@ -187,10 +187,22 @@ static void trimming_returns_memory(void) {
     CHECK(resident_bytes() < before + (16 << 20));
 }
 
+/* As a program that was linked before glibc 2.26 refers to it. */
+static void the_old_name_of_free_works(void) {
+#if defined __GLIBC__ && defined __x86_64__
+    void cfree(void *);
+    __asm__(".symver cfree, cfree@GLIBC_2.2.5");
+    size_t before = resident_bytes();
+    for (int i = 0; i < 1000; i++) cfree(fill(malloc(100000), 100000, 16, 1));
+    CHECK(resident_bytes() < before + (50 << 20));
+#endif
+}
+
 int main(void) {
     every_function_is_ours();
     zero_sizes_give_distinct_blocks();
     null_is_harmless();
+    the_old_name_of_free_works();
     usable_bytes_do_not_overlap();
     calloc_clears_reused_memory();
     realloc_keeps_all_usable_bytes();

@@ -26,7 +26,7 @@ const PARTS: [&str; 6] = [
 const OTHER_OWN_CRATES: [&str; 4] = ["spanlock", "lock_api", "parking_lot", "parking_lot_core"];
 /// std's `HashMap` is hashbrown's, and `__gnu_cxx` is part of the C++ library, whose `std` matches too.
 const STD_CRATES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "__gnu_cxx"];
-const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free free_sized free_aligned_sized \
+const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free cfree free_sized free_aligned_sized \
                            posix_memalign aligned_alloc memalign valloc pvalloc malloc_trim";
 pub(super) const RUST_ALLOCATOR: [&str; 4] = [
     "__rust_alloc",
