@@ -12,6 +12,7 @@
 //! The loader and other libraries allocate and lock earlier still, so nothing may depend on a
 //! constructor having run.
 
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Runs a block before `main`, in one of the stages of [`process`](crate::process), and keeps `errno`.
@@ -51,6 +52,45 @@ pub fn on_exit(handler: extern "C" fn()) {
     crate::errno::keep(|| unsafe { libc::atexit(handler) });
 }
 
+/// Runs a block at exit, after the destructors of the program and of all its libraries. Only glibc offers
+/// such a moment: elsewhere the block never runs.
+#[macro_export]
+macro_rules! after_destructors {
+    ($body:block) => {
+        const _: () = {
+            #[used]
+            #[cfg_attr(target_os = "linux", unsafe(link_section = ".fini_array"))]
+            static DESTRUCTOR: extern "C" fn() = destructor;
+
+            extern "C" fn destructor() {
+                $crate::process::after_other_destructors(last);
+            }
+
+            extern "C" fn last(_: *mut std::ffi::c_void) {
+                $body
+            }
+        };
+    };
+}
+
+/// For [`after_destructors`]. All destructors run within one exit handler, and a handler that is added
+/// meanwhile runs next. `atexit` would tie it to this library, whose own destructor would call it.
+#[doc(hidden)]
+pub fn after_other_destructors(_handler: extern "C" fn(*mut c_void)) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if PINNED.load(Relaxed) {
+        unsafe extern "C" {
+            fn __cxa_atexit(
+                handler: extern "C" fn(*mut c_void),
+                argument: usize,
+                library: usize,
+            ) -> i32;
+        }
+        // SAFETY: the code is never unloaded, so this is the exit and the handler will still be there.
+        unsafe { __cxa_atexit(_handler, 0, 0) };
+    }
+}
+
 /// Whether the process has rights that whoever set its environment lacks, as under set-user-ID.
 pub fn is_privileged() -> bool {
     cfg_select! {
@@ -62,6 +102,7 @@ pub fn is_privileged() -> bool {
     }
 }
 
+/// Whether this code is known to stay mapped until the process ends.
 static PINNED: AtomicBool = AtomicBool::new(false);
 
 /// Says that this library was loaded with the program, and so needs no pinning. For the `Host` stage.
@@ -73,7 +114,7 @@ pub fn never_unloaded() {
 /// glibc needs it: musl never unmaps.
 pub(crate) fn stay_loaded() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if !cfg!(target_feature = "crt-static") && !PINNED.load(Relaxed) {
+    if !PINNED.swap(true, Relaxed) && !cfg!(target_feature = "crt-static") {
         // SAFETY: zeros are a valid `Dl_info`, and `dladdr` gives a name that lives as long as we do.
         unsafe {
             let object_at = |address: usize| {
@@ -86,7 +127,7 @@ pub(crate) fn stay_loaded() {
                 && ours.dli_fbase != program.dli_fbase
             {
                 let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-                libc::dlopen(ours.dli_fname, flags);
+                PINNED.store(!libc::dlopen(ours.dli_fname, flags).is_null(), Relaxed);
             }
         }
     }

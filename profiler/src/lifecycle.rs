@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 
 use spanlock_base::thread::{Options, spawn};
@@ -23,20 +24,33 @@ spanlock_base::at_load!(Parts, {
     });
 });
 
+/// Set by the thread that exits.
+static WRITTEN: OnceLock<export::Written> = OnceLock::new();
+
+/// The files are written before the destructors of libraries run, since one of those may end the process.
+extern "C" fn at_exit() {
+    if let Some(directory) = swap_profile_dir(None) {
+        on_a_large_stack(move || _ = WRITTEN.set(export::write_files(&directory)));
+    }
+}
+
+// And again afterwards, so that what they free is not shown as a leak.
+spanlock_base::after_destructors!({
+    if let Some(written) = WRITTEN.get() {
+        on_a_large_stack(|| written.update());
+    }
+});
+
 /// `exit` may be called on a stack too small for reading debug info, so the work goes to a new thread if
 /// there can be one. Windows may hold the loader's lock now, which a new thread would wait for.
-extern "C" fn at_exit() {
-    let Some(directory) = swap_profile_dir(None) else {
-        return;
-    };
+fn on_a_large_stack(work: impl FnOnce() + Clone + Send + 'static) {
     let options = Options {
         stack: 2 << 20,
         profiled: false,
     };
-    let write = move || export::write_files(&directory);
-    match thread::unrecorded(|| cfg!(unix).then(|| spawn(options, write.clone()))) {
+    match thread::unrecorded(|| cfg!(unix).then(|| spawn(options, work.clone()))) {
         Some(Ok(thread)) => thread.join(),
-        _ => write(),
+        _ => work(),
     }
 }
 

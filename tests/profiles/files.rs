@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
 
 use crate::decode::{Decoded, INUSE_SPACE};
 use crate::heap::allocate;
@@ -109,6 +111,53 @@ fn an_exit_from_a_small_stack_writes_the_files() {
             .iter()
             .any(|heap| heap.flat("::allocate", INUSE_SPACE) > 0)
     );
+}
+
+/// Has a library's destructor call `last`, while 64 MiB are in `KEPT`.
+fn in_use_after_a_destructor(last: extern "C" fn()) -> Vec<i64> {
+    let (directory, _) = run_with_directory(child(|| {
+        let code =
+            "void (*last)(void); __attribute__((destructor)) static void end(void) { last(); }";
+        fs::write("end.c", code).unwrap();
+        let arguments = ["-shared", "-fPIC", "end.c", "-o", "end.so"];
+        assert!(
+            Command::new("cc")
+                .args(arguments)
+                .status()
+                .unwrap()
+                .success()
+        );
+        *KEPT.lock().unwrap() = allocate(64 << 20);
+        // SAFETY: the library's variable has this type.
+        unsafe {
+            let library = libc::dlopen(c"./end.so".as_ptr(), libc::RTLD_NOW);
+            *libc::dlsym(library, c"last".as_ptr()).cast() = last;
+        }
+    }));
+    let out = directory.path().join("out");
+    assert_eq!(file_names(&out).len(), 3);
+    let in_use = |heap: &Decoded| heap.flat("::allocate", INUSE_SPACE);
+    read(&out, "heap").iter().map(in_use).collect()
+}
+
+static KEPT: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn what_a_librarys_destructor_frees_is_not_in_use() {
+    extern "C" fn free() {
+        *KEPT.lock().unwrap() = Vec::new();
+    }
+    assert_eq!(in_use_after_a_destructor(free), [0]);
+}
+
+#[test]
+fn a_destructor_that_ends_the_process_loses_no_file() {
+    extern "C" fn quit() {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(0) }
+    }
+    assert_eq!(in_use_after_a_destructor(quit), [64 << 20]);
 }
 
 #[test]

@@ -6,48 +6,73 @@ use std::path::{Path, PathBuf};
 
 use spanlock_base::stderr;
 
-use super::kinds::KINDS;
+use super::kinds::{KINDS, Kind};
 use super::profile::{Profile, snapshot};
 use crate::record::thread::unrecorded;
 
+/// The files that a process has written, and what is in each.
+pub(crate) struct Written {
+    process: u32,
+    files: Vec<(PathBuf, Kind, Profile)>,
+}
+
 /// Writes `PROGRAM.PID.KIND.pb.gz` for each kind, and says on standard error what could not be written.
-pub(crate) fn write_files(directory: &Path) {
+pub(crate) fn write_files(directory: &Path) -> Written {
+    let (process, mut files) = (std::process::id(), Vec::new());
     unrecorded(|| {
         if let Err(error) = fs::create_dir_all(directory) {
             return complain("create the profile directory", directory, &error);
         }
-        let process = format!("{}.{}", program_name(), std::process::id());
+        let stem = format!("{}.{process}", program_name());
         let profiles = KINDS
             .iter()
-            .filter_map(|row| Some((snapshot(row.kind?), row.name)));
+            .filter_map(|row| Some((snapshot(row.kind?), row.kind?, row.name)));
         // All are taken before the first is written, so that they show the same moment.
-        for (profile, kind) in Vec::from_iter(profiles) {
+        for (profile, kind, name) in Vec::from_iter(profiles) {
             // Process ids come round again, in containers at every run.
-            let names = (1..).map(|run| match run {
-                1 => format!("{process}.{kind}.pb.gz"),
-                _ => format!("{process}-{run}.{kind}.pb.gz"),
+            let paths = (1..).map(|run| match run {
+                1 => directory.join(format!("{stem}.{name}.pb.gz")),
+                _ => directory.join(format!("{stem}-{run}.{name}.pb.gz")),
             });
-            for name in names {
-                let path = directory.join(&name);
-                match write_new(&profile, &path, directory.join(format!(".{name}.part"))) {
+            for path in paths {
+                match write(&profile, &path, || path.symlink_metadata().is_err()) {
                     Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
                     Err(error) => complain("write", &path, &error),
-                    Ok(()) => {}
+                    Ok(()) => files.push((path, kind, profile)),
                 }
                 break;
             }
         }
     });
+    Written { process, files }
 }
 
-/// The file appears whole or not at all, and replaces nothing: whoever creates `partial` owns the name.
-fn write_new(profile: &Profile, path: &Path, partial: PathBuf) -> io::Result<()> {
+impl Written {
+    /// Replaces each file whose profile has changed since. A forked child leaves them to its parent.
+    pub(crate) fn update(&self) {
+        let own = (self.files.iter()).filter(|_| self.process == std::process::id());
+        unrecorded(|| {
+            for (path, kind, earlier) in own {
+                let profile = snapshot(*kind);
+                if !profile.since(earlier).is_empty()
+                    && let Err(error) = write(&profile, path, || true)
+                {
+                    complain("update", path, &error);
+                }
+            }
+        });
+    }
+}
+
+/// The file appears whole or not at all. Whoever creates the partial file owns the name, and only then
+/// asks `is_ours`.
+fn write(profile: &Profile, path: &Path, is_ours: impl FnOnce() -> bool) -> io::Result<()> {
+    let name = path.file_name().unwrap_or_default().display();
+    let partial = path.with_file_name(format!(".{name}.part"));
     let file = File::create_new(&partial)?;
-    let written = match path.symlink_metadata() {
-        Ok(_) => Err(ErrorKind::AlreadyExists.into()),
-        Err(_) => profile
-            .write_pprof(file)
-            .and_then(|()| fs::rename(&partial, path)),
+    let written = match is_ours() {
+        false => Err(ErrorKind::AlreadyExists.into()),
+        true => (profile.write_pprof(file)).and_then(|()| fs::rename(&partial, path)),
     };
     if written.is_err() {
         let _ = fs::remove_file(&partial);

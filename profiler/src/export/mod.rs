@@ -24,7 +24,7 @@ mod symbols;
 mod text;
 mod waits;
 
-pub(crate) use files::write_files;
+pub(crate) use files::{Written, write_files};
 pub use kinds::{Descriptor, KINDS, Kind, Scope};
 pub use profile::{Profile, collect, cpu, snapshot, symbolize, write_text};
 pub use symbolized::{Frame, Sample, Symbolized};

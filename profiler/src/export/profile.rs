@@ -76,6 +76,10 @@ pub fn write_text(profile: &Profile, writer: impl io::Write) -> io::Result<()> {
 }
 
 impl Profile {
+    pub(super) fn is_empty(&self) -> bool {
+        self.samples.rows.is_empty()
+    }
+
     /// What happened between an `earlier` snapshot and this one.
     ///
     /// Stacks that did not change are left out. Memory in use can fall, so those values can be negative.
