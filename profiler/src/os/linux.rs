@@ -1,9 +1,13 @@
 //! What the unwinder asks of Linux and its C libraries. All of it is safe in a signal handler.
 
 use std::arch::asm;
-use std::ffi::{c_int, c_ulong};
+use std::ffi::{c_int, c_ulong, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use spanlock_base::errno;
+
+use super::valgrind;
 
 /// Every page size is a multiple of this.
 pub(crate) const SMALLEST_PAGE: u64 = 4096;
@@ -14,18 +18,17 @@ pub(crate) fn auxiliary(key: c_ulong) -> u64 {
     errno::keep(|| unsafe { libc::getauxval(key) })
 }
 
-/// Whether the eight bytes at `address` can be read.
+/// Whether the aligned word at `address` can be read.
 ///
-/// The kernel copies a new signal mask in before it looks at what to do with it. So with a bad
-/// request the call changes nothing, and its error tells whether the copy worked. Sandboxes allow it,
-/// since no threaded program runs without it.
+/// A futex wait reads the word, and returns at once unless it has the value given, or else when its
+/// timeout of zero is over. Sandboxes allow it, since no threaded program runs without it.
 pub(crate) fn is_readable(address: u64) -> bool {
-    const BAD_HOW: c_int = -1;
+    const UNLIKELY: u32 = 0x9d3c_71a5;
+    let (wait, timeout) = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, [0i64; 2]);
     // SAFETY: the kernel checks the address, and writes nothing.
-    let result = errno::capture(|| unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, BAD_HOW, address, 0usize, 8usize)
-    });
-    result == (-1, libc::EINVAL)
+    let probe = || unsafe { libc::syscall(libc::SYS_futex, address, wait, UNLIKELY, &timeout) };
+    let (result, error) = valgrind::unreported(|| errno::capture(probe));
+    result == 0 || matches!(error, libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR)
 }
 
 /// Reads a word that may belong to anybody or be uninitialized, as a Rust read may not.
@@ -82,27 +85,25 @@ impl ObjectFinder {
     }
 }
 
-/// `None` on musl, and on glibc before 2.35. A weak reference finds out without `dlsym`, which allocates.
+/// Null, or `_dl_find_object`.
+static OBJECT_FINDER: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+
+// `dlsym` takes the loader's lock, so it is asked once, here. A weak reference would need no call, but
+// lld turns it into a need for glibc 2.35.
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+spanlock_base::at_load!(Parts, {
+    // SAFETY: the name is a C string.
+    let function = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"_dl_find_object".as_ptr()) };
+    OBJECT_FINDER.store(function, Relaxed);
+    if function.is_null() {
+        // SAFETY: it has no preconditions. The program must not find an error of ours there.
+        unsafe { libc::dlerror() };
+    }
+});
+
+/// `None` on musl, on glibc before 2.35, and until our constructors have run.
 #[inline]
 pub(crate) fn object_finder() -> Option<ObjectFinder> {
-    let function: *const ();
-    // SAFETY: this reads the symbol's entry in the GOT, which holds the function or null.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            ".weak _dl_find_object",
-            "mov {}, qword ptr [rip + _dl_find_object@GOTPCREL]",
-            out(reg) function,
-            options(nostack, pure, nomem),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            ".weak _dl_find_object",
-            "adrp {0}, :got:_dl_find_object",
-            "ldr {0}, [{0}, :got_lo12:_dl_find_object]",
-            out(reg) function,
-            options(nostack, pure, nomem),
-        );
-        std::mem::transmute::<*const (), Option<ObjectFinder>>(function)
-    }
+    // SAFETY: it is null, or the function whose signature the type has.
+    unsafe { std::mem::transmute::<*mut c_void, Option<ObjectFinder>>(OBJECT_FINDER.load(Relaxed)) }
 }

@@ -4,4 +4,6 @@
 pub(crate) mod linux;
 #[cfg(all(native, feature = "cpu"))]
 pub(crate) mod timer;
+#[cfg(native)]
+mod valgrind;
 pub(crate) mod words;

@@ -185,12 +185,13 @@ fn identity(object: &linux::Object) -> u64 {
     hash
 }
 
-/// The start of the last library at or below `pc`, from the list that the loader keeps for debuggers.
-/// This is for musl and for glibc before 2.35. The list may be changing, so each link is checked.
+/// The start of the library around `pc`, from the list that the loader keeps for debuggers. This is for
+/// when there is no `_dl_find_object`. The list may be changing, so each link is checked.
 fn nearest_library(executable: &Module, pc: u64) -> Option<u64> {
     const DT_DEBUG: u64 = 21;
-    /// `r_map` in `struct r_debug`, and `l_next` in `struct link_map`, whose first word is the bias.
+    /// `r_map` in `struct r_debug`, then `l_ld` and `l_next` in `struct link_map`, which starts with the bias.
     const FIRST: u64 = 8;
+    const DYNAMIC_SECTION: u64 = 16;
     const NEXT: u64 = 24;
     /// A stale link could lead in a circle.
     const MOST_LIBRARIES: usize = 4096;
@@ -207,11 +208,14 @@ fn nearest_library(executable: &Module, pc: u64) -> Option<u64> {
     let links = std::iter::successors(read(debug.wrapping_add(FIRST)), |link| {
         read(link.wrapping_add(NEXT))
     });
-    links
+    let (start, dynamic_section) = links
         .take(MOST_LIBRARIES)
-        .map_while(read)
-        .filter(|&start| start <= pc)
-        .max()
+        .map_while(|link| read(link).zip(read(link.wrapping_add(DYNAMIC_SECTION))))
+        .filter(|&(start, _)| start <= pc)
+        .max()?;
+    // Code lies before that section, except in the vDSO. An address beyond it, such as a JIT's, does not
+    // keep this library from being unloaded while its headers are read.
+    (pc < dynamic_section || start == linux::auxiliary(libc::AT_SYSINFO_EHDR)).then_some(start)
 }
 
 #[cfg(all(test, not(target_feature = "crt-static")))]
@@ -231,6 +235,9 @@ mod tests {
             nearest_library(&Module::executable().unwrap(), pc),
             Some(expected)
         );
+        let on_the_stack = (&raw const pc).addr() as u64;
+        let below = nearest_library(&Module::executable().unwrap(), on_the_stack);
+        assert!(below.is_none_or(|it| it == linux::auxiliary(libc::AT_SYSINFO_EHDR)));
         let library = Module::containing(pc).unwrap();
         assert_eq!(library.bias, expected);
         assert!(library.eh_frame_hdr().is_some());
