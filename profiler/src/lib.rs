@@ -20,7 +20,7 @@
 //! | `export` | Copies the sites, names and trims their stacks, writes and reads pprof's format | Yes |
 //! | `record` | Decides what to sample, and counts it | Never |
 //! | `unwind` | Takes a stack | Never, on Linux for x86-64 and aarch64 |
-//! | `os`, `wait`, `hash` | System calls, and small types | Only to start the CPU timer |
+//! | `os`, `wait`, `hash` | System calls, and small types | Only to list threads |
 //!
 //! The recorder runs inside `malloc`, inside unlocks and in a signal handler. So it takes no lock and
 //! never calls the dynamic loader's locking functions either. It has nothing to deadlock on or to

@@ -113,7 +113,7 @@ fn the_signal_handler_never_enters_an_allocator() {
 }
 
 #[test]
-fn collections_share_the_timer_up_to_a_limit_and_can_be_cancelled() {
+fn collections_run_together_up_to_a_limit_and_can_be_cancelled() {
     isolated(|| {
         let cancel = AtomicBool::new(false);
         thread::scope(|scope| {
@@ -142,9 +142,7 @@ fn collections_share_the_timer_up_to_a_limit_and_can_be_cancelled() {
                 assert_eq!(collection.join().unwrap(), ErrorKind::Interrupted);
             }
         });
-        let mut timer = [1i64; 4];
-        // SAFETY: an `itimerval` is four such integers.
-        unsafe { libc::syscall(libc::SYS_getitimer, libc::ITIMER_PROF, &raw mut timer) };
-        assert_eq!(timer, [0; 4], "the last collection stops the timer");
+        let timers = std::fs::read_to_string("/proc/self/timers").unwrap_or_default();
+        assert_eq!(timers, "", "a cancelled collection stops its timers");
     });
 }

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "cpu")]
 mod cpu;
+#[cfg(feature = "cpu")]
+mod cpu_threads;
 #[path = "../support/decode.rs"]
 mod decode;
 mod files;

@@ -13,7 +13,7 @@ use spanlock::profile::{self, Kind};
 
 use crate::decode::{ALLOC_OBJECTS, Decoded, Sample, during, take};
 use crate::heap::allocate;
-use crate::process::{in_fork, sampling_everything, scratch};
+use crate::process::{in_fork, sampling_everything, scratch, wait_until};
 use crate::watch::NESTED_CALLS;
 
 #[inline(never)]
@@ -21,14 +21,14 @@ extern "C" fn callback() {
     black_box(allocate(1234));
 }
 
-fn callback_sample(heap: &Decoded) -> &Sample {
+pub fn callback_sample(heap: &Decoded) -> &Sample {
     heap.at("::allocate")
         .find(|sample| sample.has("::callback"))
         .unwrap()
 }
 
 /// Builds a library whose `entry` calls its argument through a function with a frame of `frame` bytes.
-fn build_library(directory: &Path, symbol: &str, frame: usize, flag: &str) -> PathBuf {
+pub fn build_library(directory: &Path, symbol: &str, frame: usize, flag: &str) -> PathBuf {
     let (source, library) = (
         directory.join(format!("{symbol}.c")),
         directory.join(format!("{symbol}.so")),
@@ -77,7 +77,7 @@ fn through_library<T>(library: &Path, then: impl FnOnce() -> T) -> T {
     }
 }
 
-fn heap_through(library: &Path) -> Decoded {
+pub fn heap_through(library: &Path) -> Decoded {
     let before = profile::snapshot(Kind::Heap);
     through_library(library, || {
         Decoded::of(&profile::snapshot(Kind::Heap).since(&before))
@@ -124,6 +124,44 @@ fn a_frame_without_unwind_data_ends_the_stack() {
         let flags = "-fno-asynchronous-unwind-tables -fno-unwind-tables";
         let heap = heap_through(&build_library(directory.path(), "opaque", 64, flags));
         assert_eq!(callback_sample(&heap).frames[2..], ["opaque"]);
+    });
+}
+
+#[test]
+fn a_stack_deeper_than_the_limit_ends_in_a_mark() {
+    #[inline(never)]
+    fn descend(depth: usize, bottom: &dyn Fn()) {
+        match depth {
+            0 => bottom(),
+            _ => descend(black_box(depth - 1), bottom),
+        }
+        black_box(());
+    }
+    const MARK: &str = "[truncated]";
+    sampling_everything(|| {
+        let shallow = during(Kind::Heap, || descend(20, &|| callback()));
+        assert!(!callback_sample(&shallow).has(MARK));
+
+        let before = profile::snapshot(Kind::Heap);
+        descend(300, &|| callback());
+        let heap = profile::snapshot(Kind::Heap).since(&before);
+        let decoded = Decoded::of(&heap);
+        assert_eq!(callback_sample(&decoded).frames.last().unwrap(), MARK);
+        let mut text = Vec::new();
+        spanlock_profiler::export::write_text(&heap, &mut text).unwrap();
+        assert!(String::from_utf8(text).unwrap().contains(MARK));
+        assert!(heap.to_string().contains(MARK), "{heap}");
+
+        let lock = spanlock::Mutex::new(());
+        let is_marked = |profile: Decoded| profile.samples.iter().any(|sample| sample.has(MARK));
+        thread::scope(|scope| {
+            descend(300, &|| {
+                let _guard = lock.lock();
+                scope.spawn(|| descend(300, &|| drop(lock.lock())));
+                wait_until(|| is_marked(Decoded::of(&crate::served("goroutine"))));
+            });
+        });
+        assert!(is_marked(take(Kind::Mutex)) && is_marked(take(Kind::Block)));
     });
 }
 

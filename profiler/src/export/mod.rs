@@ -27,6 +27,7 @@ mod waits;
 pub(crate) use files::{Written, write_files};
 pub use kinds::{Descriptor, KINDS, Kind, Scope};
 pub use profile::{Profile, collect, cpu, snapshot, symbolize, write_text};
+pub use samples::TRUNCATED_FRAME;
 pub use symbolized::{Frame, Sample, Symbolized};
 pub use symbolizer::{frames, frames_of, symbols};
 pub use waits::{Histogram, LongWait, longest_waits, wait_histograms};

@@ -12,7 +12,23 @@ pub(super) type Stack = Box<[u64]>;
 /// Scrapers tell stacks apart by address, so each synthetic frame has one, where no code can be.
 pub(super) const LOST: u64 = 0x10;
 pub(super) const HANDOFF: u64 = 0x20;
-pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 2] = [(LOST, "[lost]"), (HANDOFF, "[handoff]")];
+pub(super) const UNSAMPLED: u64 = 0x40;
+pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 4] = [
+    (LOST, "[lost]"),
+    (HANDOFF, "[handoff]"),
+    (crate::unwind::TRUNCATED, TRUNCATED_FRAME),
+    (UNSAMPLED, "[unsampled]"),
+];
+
+/// The outermost frame of a stack that was too deep to keep whole.
+pub const TRUNCATED_FRAME: &str = "[truncated]";
+
+/// The address of a synthetic frame whose name is made at run time. It is above all code.
+#[cfg(all(native, feature = "cpu"))]
+pub(super) fn address_of_name(name: &str) -> u64 {
+    let mix = |hash, byte| crate::hash::mix(hash ^ u64::from(byte));
+    1 << 62 | name.bytes().fold(1, mix) >> 2
+}
 
 /// One value for each sample type, and zeros after them.
 pub(super) type Values = [i64; 4];
@@ -29,6 +45,8 @@ pub(super) type Row = ((Stack, Option<Label>), Values);
 pub(super) struct Samples {
     /// No two have the same stack and label, and none is all zeros.
     pub(super) rows: Vec<Row>,
+    /// The synthetic frames that only this profile has.
+    pub(super) names: HashMap<u64, String>,
     /// What a reader should know about the recording.
     pub(super) comments: Vec<&'static str>,
     /// The distance between samples, in the unit of the kind's period type.
@@ -45,6 +63,7 @@ impl Samples {
         let comments = comments.iter().filter(|(applies, _)| *applies);
         Samples {
             rows: merged(rows).collect(),
+            names: HashMap::new(),
             comments: comments.map(|&(_, comment)| comment).collect(),
             period,
             taken: SystemTime::now(),
@@ -60,6 +79,7 @@ impl Samples {
         let changes = merged(now.chain(then)).map(|(key, values)| (key.clone(), values));
         Samples {
             rows: changes.collect(),
+            names: (self.names.clone().into_iter().chain(earlier.names.clone())).collect(),
             comments: self.comments.clone(),
             duration: Some(self.taken_at.since(earlier.taken_at).into()),
             ..*self

@@ -20,7 +20,10 @@ pub(super) fn samples(
     samples: &Samples,
     keep: fn(&Label) -> bool,
 ) -> Symbolized {
-    let symbols = resolve(samples.rows.iter().map(|((stack, _), _)| stack));
+    let symbols = resolve(
+        samples.rows.iter().map(|((stack, _), _)| stack),
+        &samples.names,
+    );
     let comments = explain(kind, samples, &symbols.mappings);
     let mut builder = Builder::new(&symbols);
     let rows = samples.rows.iter().map(|((stack, label), values)| {
@@ -75,13 +78,15 @@ fn explain(kind: &Descriptor, samples: &Samples, mappings: &[Mapping]) -> Vec<St
     comments
 }
 
-fn resolve<'a>(stacks: impl Iterator<Item = &'a Stack>) -> Symbols {
+fn resolve<'a>(stacks: impl Iterator<Item = &'a Stack>, names: &HashMap<u64, String>) -> Symbols {
+    let names = names.iter().map(|(&address, name)| (address, &**name));
+    let synthetic = names.chain(SYNTHETIC_FRAMES);
     let mut addresses: HashSet<u64> = stacks.flatten().copied().collect();
-    for (address, _) in SYNTHETIC_FRAMES {
+    for (address, _) in synthetic.clone() {
         addresses.remove(&address);
     }
     let mut symbols = symbols::resolve(&addresses);
-    for (address, name) in SYNTHETIC_FRAMES {
+    for (address, name) in synthetic {
         symbols.name_synthetic(address, name);
     }
     symbols
@@ -220,7 +225,7 @@ pub fn frames(stack: StackId) -> Vec<Frame> {
 pub fn frames_of(stacks: &[StackId]) -> Vec<Vec<Frame>> {
     unrecorded(|| {
         let stacks: Vec<Stack> = stacks.iter().copied().map(lock_stack).collect();
-        let symbols = resolve(stacks.iter());
+        let symbols = resolve(stacks.iter(), &HashMap::new());
         let mut builder = Builder::new(&symbols);
         builder.message.sample = Vec::from_iter(stacks.iter().map(|stack| proto::Sample {
             location_id: builder.stack(stack, true),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::kinds::Descriptor;
 use super::origin;
-use super::samples::add;
+use super::samples::{TRUNCATED_FRAME, add};
 use super::symbolized::{Frame, Sample, Symbolized, one_line};
 
 /// A summary should fit on a screen or two.
@@ -51,12 +51,16 @@ pub(super) fn summarize(
         // Beyond this marker of std's there is only what starts a thread.
         let callers = frames
             .take_while(|frame| !frame.function.contains("__rust_begin_short_backtrace"))
+            .filter(|frame| frame.function != TRUNCATED_FRAME)
             .filter(|frame| !origin::is_std(&frame.function, frame.file.as_deref()));
         for frame in leaf.into_iter().chain(callers).take(TOP_FRAMES) {
             write!(out, "\n        {}", frame.function)?;
             if let Some(source) = source(&frame, &here) {
                 write!(out, "  at {source}")?;
             }
+        }
+        if (sample.frames().next_back()).is_some_and(|root| root.function == TRUNCATED_FRAME) {
+            write!(out, "\n        {TRUNCATED_FRAME}")?;
         }
     }
     if samples.len() > 0 {

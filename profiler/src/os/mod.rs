@@ -3,6 +3,8 @@
 #[cfg(native)]
 pub(crate) mod linux;
 #[cfg(all(native, feature = "cpu"))]
+pub(crate) mod threads;
+#[cfg(all(native, feature = "cpu"))]
 pub(crate) mod timer;
 #[cfg(native)]
 mod valgrind;

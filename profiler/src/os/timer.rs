@@ -1,25 +1,59 @@
-//! `SIGPROF`, which the kernel sends to a running thread as the process uses CPU time.
+//! `SIGPROF` for one thread, each time that it has used some CPU time.
+//!
+//! A timer of the whole process will not do. Its signal goes to any thread that does not block it, a
+//! sleeping one too, and the ticks of several cores merge.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::io::{self, ErrorKind};
 use std::{mem, ptr};
 
-use spanlock_base::clock::{self, Nanos};
+use spanlock_base::clock::Nanos;
 
-pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, &libc::ucontext_t);
+use super::threads::ThreadId;
 
-/// What sends the signal.
-pub(crate) enum Source {
-    /// A POSIX timer, by the kernel's id for it. `exec` deletes it.
-    Posix(c_int),
-    /// `ITIMER_PROF`. It outlives an `exec`, and then kills the new program, which has no handler.
-    Interval,
+pub(crate) type Handler = extern "C" fn(c_int, &Signal, &libc::ucontext_t);
+
+/// The start of a `siginfo_t`, as a timer fills it in.
+#[repr(C)]
+pub(crate) struct Signal {
+    number_and_error: [c_int; 2],
+    code: c_int,
+    padding_and_timer: [c_int; 2],
+    overruns: c_int,
+    tag: u64,
 }
 
-/// Has `handler` called after every `period`, which is under a second.
-///
+impl Signal {
+    /// The timer's tag, and how many of its periods this signal stands for. `None` if no timer sent it.
+    pub(crate) fn tag_and_periods(&self) -> Option<(u64, u64)> {
+        (self.code == libc::SI_TIMER).then_some((self.tag, 1 + self.overruns.max(0) as u64))
+    }
+}
+
+/// Whether the signal arrives only because the thread has just unblocked it. Its stack then says
+/// nothing about where the time went.
+pub(crate) fn was_blocked(context: &libc::ucontext_t) -> bool {
+    let machine = &context.uc_mcontext;
+    let follows_sigprocmask = cfg_select! {
+        // The result has replaced the call's number, but its arguments are there, and `syscall` has
+        // left the address of the next instruction in rcx.
+        target_arch = "x86_64" => {{
+            let get = |register: c_int| machine.gregs[register as usize];
+            get(libc::REG_RCX) == get(libc::REG_RIP)
+                && matches!(get(libc::REG_RDI) as c_int, libc::SIG_UNBLOCK | libc::SIG_SETMASK)
+                && [libc::REG_RAX, libc::REG_R10].map(get) == [0, 8]
+                // Too high for the length of a buffer.
+                && matches!(get(libc::REG_RDX), 0 | 0x1_0000_0000..)
+        }}
+        _ => [0, 3, 8].map(|index| machine.regs[index]) == [0, 8, libc::SYS_rt_sigprocmask as u64],
+    };
+    // `ppoll` and its like unblock signals only while they wait, and this is the mask from before.
+    // SAFETY: the call only reads the set.
+    follows_sigprocmask || unsafe { libc::sigismember(&context.uc_sigmask, libc::SIGPROF) } == 1
+}
+
 /// The handler is never removed: a signal still on its way would then kill the process.
-pub(crate) fn start(handler: Handler, period: Nanos) -> io::Result<Source> {
+pub(crate) fn install(handler: Handler) -> io::Result<()> {
     // SAFETY: zeros are a valid `sigaction`, and the handler has the signature that SA_SIGINFO asks for.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
@@ -32,81 +66,56 @@ pub(crate) fn start(handler: Handler, period: Nanos) -> io::Result<Source> {
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
         // A handler that jumped out of ours would leave its collection waiting for ever.
         libc::sigfillset(&mut action.sa_mask);
-        check(libc::sigaction(libc::SIGPROF, &action, ptr::null_mut()))?;
+        check(libc::sigaction(libc::SIGPROF, &action, ptr::null_mut()))
     }
-    if posix_timers_signal_the_running_thread()
-        && let Ok(source) = start_posix_timer(period)
-    {
-        return Ok(source);
-    }
-    set_timer(period).map(|()| Source::Interval)
 }
 
-pub(crate) fn stop(source: Source) {
-    match source {
+/// A POSIX timer, by the kernel's id for it. A forked child has none, and `exec` deletes it together
+/// with its pending signal. It is made by system calls, since older glibc has the functions in librt.
+pub(crate) struct Timer(c_int);
+
+impl Timer {
+    /// Signals `thread` once it has run for `first`, and then after every `period`. Both are above zero
+    /// and under a second.
+    pub(crate) fn start(
+        thread: ThreadId,
+        tag: u64,
+        first: Nanos,
+        period: Nanos,
+    ) -> io::Result<Timer> {
+        let mut id: c_int = 0;
+        // SAFETY: zeros are valid for both structures, which the calls only read. The first writes the id.
+        unsafe {
+            let mut event: libc::sigevent = mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGPROF);
+            event.sigev_notify_thread_id = thread.0 as _;
+            event.sigev_value.sival_ptr = ptr::without_provenance_mut(tag as usize);
+            check(libc::syscall(
+                libc::SYS_timer_create,
+                thread.clock(),
+                &event,
+                &mut id,
+            ))?;
+            let timer = Timer(id);
+            let mut times: libc::itimerspec = mem::zeroed();
+            (times.it_value.tv_nsec, times.it_interval.tv_nsec) = (first.0 as _, period.0 as _);
+            check(libc::syscall(
+                libc::SYS_timer_settime,
+                id,
+                0,
+                &times,
+                0usize,
+            ))?;
+            Ok(timer)
+        }
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
         // SAFETY: the call takes only the id, of a timer that is ours.
-        Source::Posix(id) => _ = unsafe { libc::syscall(libc::SYS_timer_delete, id) },
-        // It takes the same call that started it, so it cannot be refused.
-        Source::Interval => _ = set_timer(Nanos(0)),
+        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
     }
-}
-
-/// Before Linux 6.4 they prefer the main thread, which would then get every sample.
-pub(crate) fn posix_timers_signal_the_running_thread() -> bool {
-    // SAFETY: zeros are a valid `utsname`, whose fields are C strings whether or not the call works.
-    let release = unsafe {
-        let mut system: libc::utsname = mem::zeroed();
-        libc::uname(&mut system);
-        CStr::from_ptr(system.release.as_ptr()).to_owned()
-    };
-    let release = release.to_string_lossy();
-    let numbers = release.split(|letter: char| !letter.is_ascii_digit());
-    numbers
-        .map_while(|number| number.parse::<u32>().ok())
-        .ge([6, 4])
-}
-
-/// By system calls, since older glibc keeps these functions in a library of their own.
-fn start_posix_timer(period: Nanos) -> io::Result<Source> {
-    let mut id: c_int = 0;
-    // SAFETY: zeros are valid for both structures, which the calls only read. The first writes the id.
-    unsafe {
-        let mut event: libc::sigevent = mem::zeroed();
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGPROF);
-        let mut times: libc::itimerspec = mem::zeroed();
-        times.it_interval.tv_nsec = period.0 as _;
-        times.it_value = times.it_interval;
-        let clock = libc::CLOCK_PROCESS_CPUTIME_ID;
-        let created = libc::syscall(libc::SYS_timer_create, clock, &event, &mut id);
-        check(created)?;
-        check(libc::syscall(
-            libc::SYS_timer_settime,
-            id,
-            0,
-            &times,
-            0usize,
-        ))
-        .inspect_err(|_| stop(Source::Posix(id)))?;
-    }
-    Ok(Source::Posix(id))
-}
-
-/// The CPU time that all threads have used.
-pub(crate) fn cpu_time() -> Nanos {
-    clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)
-}
-
-fn set_timer(period: Nanos) -> io::Result<()> {
-    let period = libc::timeval {
-        tv_sec: 0,
-        tv_usec: (period.0 / 1_000) as _,
-    };
-    let timer = libc::itimerval {
-        it_interval: period,
-        it_value: period,
-    };
-    // SAFETY: the call only reads the timer.
-    check(unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_PROF, &timer, 0usize) })
 }
 
 fn check(result: impl Into<i64>) -> io::Result<()> {

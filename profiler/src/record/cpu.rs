@@ -1,65 +1,116 @@
-//! Counts the stack of whichever thread is running, at each signal of the CPU timer.
+//! Counts a thread's stack at each signal of its CPU timer, and tells collections of new threads.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
-use spanlock_base::errno;
 use spanlock_base::fork::{self, Handlers, Part};
+use spanlock_base::{errno, futex};
 
 use super::tables::rcu::RcuSlot;
 use super::tables::table::{Entry, Table};
+use crate::os::threads::ThreadId;
+use crate::os::timer::{self, Signal};
 use crate::unwind::{self, Registers};
 
 /// A scraper keeps one collection going nearly all the time, and must not lock people out.
 static COLLECTIONS: [RcuSlot<Collection>; 4] = [const { RcuSlot::new() }; 4];
 
-/// The samples of one CPU profile. Its table is unmapped when it is dropped.
+/// The samples of one CPU profile. Its tables are unmapped when it is dropped.
 pub(crate) struct Collection {
+    /// What its timers' signals carry. No other collection, past or present, has the same.
+    pub(crate) tag: u64,
     /// Stacks, with one counter each.
-    table: Table,
+    stacks: Table,
     lost: AtomicU64,
+    /// Thread ids, with one counter each.
+    threads: Table,
+    /// The id of a thread that has just started, or zero. It is only a hint, and a later one replaces it.
+    newcomer: AtomicU32,
 }
 
 impl Collection {
     pub(crate) fn new() -> Self {
-        let (table, lost) = (Table::new(), AtomicU64::new(0));
-        Self { table, lost }
+        static TAGS: AtomicU64 = AtomicU64::new(1);
+        Self {
+            tag: TAGS.fetch_add(1, Relaxed),
+            stacks: Table::new(),
+            lost: AtomicU64::new(0),
+            threads: Table::new(),
+            newcomer: AtomicU32::new(0),
+        }
     }
 
     /// Counts the signals that come while `work` runs. `None`, without running it, if no slot is free.
-    pub(crate) fn record_during<R>(&self, work: impl Fn() -> R) -> Option<R> {
-        let publish = |slot: &RcuSlot<Self>| slot.publish(self, std::thread::yield_now, &work);
-        COLLECTIONS.iter().find_map(publish)
+    pub(crate) fn record_during<R>(&self, mut work: impl FnMut() -> R) -> Option<R> {
+        // Yielding would never let a reader of lower priority finish.
+        let pause = || std::thread::sleep(Duration::from_micros(100));
+        (COLLECTIONS.iter()).find_map(|slot| slot.publish(self, pause, &mut work))
+    }
+
+    /// Sleeps until a thread says that it has started, or for at most `timeout`.
+    pub(crate) fn wait_for_newcomer(&self, timeout: Duration) -> Option<ThreadId> {
+        futex::wait(&self.newcomer, 0, Some(timeout));
+        Some(ThreadId(self.newcomer.swap(0, Relaxed))).filter(|id| id.0 != 0)
+    }
+
+    /// How many samples have been taken on threads with this id.
+    pub(crate) fn samples_of(&self, thread: ThreadId) -> u64 {
+        (self.counter_of(thread)).map_or(0, |counter| counter.load(Relaxed))
+    }
+
+    fn counter_of(&self, thread: ThreadId) -> Option<&AtomicU64> {
+        self.threads.intern(&[thread.0.into()], 1)?.counters.first()
+    }
+
+    fn count(&self, context: &libc::ucontext_t, periods: u64) {
+        unwind::with_stack_at(Registers::interrupted(context), |stack| {
+            let counter = (self.stacks.intern(stack, 1)).and_then(|entry| entry.counters.first());
+            counter.unwrap_or(&self.lost).fetch_add(periods, Relaxed);
+        });
+        if let Some(counter) = self.counter_of(ThreadId::current()) {
+            counter.fetch_add(periods, Relaxed);
+        }
     }
 
     /// Shows `visit` each stack and its count, and `None` with the count of those that did not fit.
     pub(crate) fn for_each_stack(&self, mut visit: impl FnMut(Option<Entry>, u64)) {
-        (self.table).for_each(|entry| visit(Some(entry), entry.counters[0].load(Relaxed)));
+        (self.stacks).for_each(|entry| visit(Some(entry), entry.counters[0].load(Relaxed)));
         visit(None, self.lost.load(Relaxed));
     }
 
     pub(crate) fn overflowed(&self) -> bool {
-        self.table.overflowed()
+        self.stacks.overflowed()
     }
 }
 
-pub(crate) extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
-    let count = |stack: &[u64]| {
-        for slot in &COLLECTIONS {
-            slot.read(|collection| {
-                let entry = collection.table.intern(stack, 1);
-                let counter = entry.and_then(|entry| entry.counters.first());
-                counter.unwrap_or(&collection.lost).fetch_add(1, Relaxed);
-            });
-        }
+pub(crate) extern "C" fn on_signal(_: c_int, signal: &Signal, context: &libc::ucontext_t) {
+    let Some((tag, periods)) = signal.tag_and_periods() else {
+        return;
     };
-    errno::keep(|| unwind::with_stack_at(Registers::interrupted(context), count));
+    for slot in &COLLECTIONS {
+        slot.read(|collection| {
+            if collection.tag == tag && !timer::was_blocked(context) {
+                errno::keep(|| collection.count(context, periods));
+            }
+        });
+    }
 }
 
-// A fork leaves the collecting threads behind, so the child frees their slots. The kernel stops the timer.
+/// Asks for a timer for this thread, which may end before a collection would find it.
+pub(super) fn announce_thread() {
+    for slot in &COLLECTIONS {
+        slot.read(|collection| {
+            collection.newcomer.store(ThreadId::current().0, Relaxed);
+            futex::wake(&collection.newcomer);
+        });
+    }
+}
+
+// A fork leaves the collecting threads behind, and their timers, so the child frees their slots.
 spanlock_base::at_load!(Parts, {
     static HANDLERS: Handlers = Handlers::in_child(|| {
-        // SAFETY: no other thread exists, and this one is not in the handler, which does not fork.
+        // SAFETY: no other thread exists, and none of the readers above forks.
         COLLECTIONS.iter().for_each(|slot| unsafe { slot.reset() });
     });
     fork::register(Part::Profiler, &HANDLERS);

@@ -39,7 +39,13 @@ pub fn next_interval() -> usize {
         0 => (RECHECK_DISTANCE, RECHECK_DISTANCE),
         interval => (interval, sampling::distance(interval, thread::random())),
     };
-    INTERVALS.with(|intervals| intervals.update(|[_, ran_out]| [ran_out, interval]));
+    let [_, ran_out] = INTERVALS.with(Cell::get);
+    INTERVALS.with(|intervals| intervals.set([ran_out, interval]));
+    // A thread's first allocation is the earliest that we hear of it.
+    #[cfg(all(native, feature = "cpu"))]
+    if ran_out == 0 {
+        super::cpu::announce_thread();
+    }
     distance
 }
 

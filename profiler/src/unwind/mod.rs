@@ -15,14 +15,15 @@ use memory::StackReader;
 use module::{Finder, Module};
 pub(crate) use registers::Registers;
 
-/// Deep enough for async code in a debug build, at 1 KiB of the caller's stack. The outermost frames
-/// of a deeper stack are left off.
+/// Deep enough for async code in a debug build, at 1 KiB of the caller's stack.
 const MAX_DEPTH: usize = 128;
+/// Stands for the frames beyond that depth. No code can be at this address.
+pub(crate) const TRUNCATED: u64 = 0x30;
 
 /// Shows `visit` this thread's stack, from the caller outwards.
 #[inline(never)]
 pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
-    let mut frames = [0; MAX_DEPTH];
+    let mut frames = [0; MAX_DEPTH + 1];
     let registers = Registers::here();
     let stack = walk(registers, StackReader::own(registers.sp), &mut frames);
     // The first frame is this function's own.
@@ -33,7 +34,7 @@ pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
 /// no thread-local storage, which may allocate on first use in a library that was loaded by `dlopen`.
 pub(crate) fn with_stack_at<R>(registers: Registers, visit: impl FnOnce(&[u64]) -> R) -> R {
     let reader = StackReader::unknown(registers.sp);
-    visit(walk(registers, reader, &mut [0; MAX_DEPTH]))
+    visit(walk(registers, reader, &mut [0; MAX_DEPTH + 1]))
 }
 
 /// Whether this thread is in a callback of glibc's `dl_iterate_phdr`, or glibc's dynamic loader is among
@@ -62,11 +63,15 @@ pub(crate) fn is_inside_loader() -> bool {
 fn walk(
     mut registers: Registers,
     mut reader: StackReader,
-    frames: &mut [u64; MAX_DEPTH],
+    frames: &mut [u64; MAX_DEPTH + 1],
 ) -> &[u64] {
     let mut modules = Finder::default();
     let mut depth = 0;
-    while depth < MAX_DEPTH {
+    loop {
+        if depth >= MAX_DEPTH {
+            frames[MAX_DEPTH] = TRUNCATED;
+            return frames;
+        }
         let pc = registers.pc;
         frames[depth] = pc;
         depth += 1;
@@ -156,8 +161,8 @@ mod tests {
     }
 
     #[test]
-    fn a_deep_stack_keeps_its_innermost_frames() {
-        assert_eq!(both_stacks(150).0.len(), MAX_DEPTH - 1);
+    fn a_deep_stack_keeps_its_innermost_frames_and_a_mark() {
+        assert_eq!(both_stacks(150).0[MAX_DEPTH - 1..], [TRUNCATED]);
     }
 
     #[test]
@@ -171,7 +176,7 @@ mod tests {
                 ..here
             };
             for registers in [lost, Registers { pc: bad, ..here }] {
-                let mut frames = [0; MAX_DEPTH];
+                let mut frames = [0; MAX_DEPTH + 1];
                 assert_eq!(
                     walk(registers, StackReader::unknown(registers.sp), &mut frames),
                     [registers.pc]

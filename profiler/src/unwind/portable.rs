@@ -1,19 +1,25 @@
 //! Stacks from the system's unwinder, on the targets that spanlock's own does not cover.
 
 const MAX_DEPTH: usize = 128;
+/// Stands for the frames beyond that depth. No code can be at this address.
+pub(crate) const TRUNCATED: u64 = 0x30;
 
 /// Shows `visit` this thread's stack. The system's unwinder may allocate.
 #[inline(never)]
 pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
-    let mut frames = [0; MAX_DEPTH];
+    let mut frames = [0; MAX_DEPTH + 1];
     let mut depth = 0;
     let push = |frame: &backtrace::Frame| {
         // One byte back from a return address is inside the call.
         if let Some(call) = frame.ip().addr().checked_sub(1) {
-            frames[depth] = call as u64;
+            frames[depth] = if depth < MAX_DEPTH {
+                call as u64
+            } else {
+                TRUNCATED
+            };
             depth += 1;
         }
-        depth < MAX_DEPTH
+        depth <= MAX_DEPTH
     };
     spanlock_base::errno::keep(|| {
         if cfg!(all(windows, target_pointer_width = "32")) {
