@@ -163,7 +163,7 @@ fn names_files_lines_and_inlined_frames_need_no_binary() {
         assert!(
             executable.has_line_numbers && executable.has_filenames && executable.has_inline_frames
         );
-        assert!(heap.raw.mapping.iter().all(|mapping| mapping.has_functions));
+        assert!(executable.has_functions);
         assert_eq!(heap.string(executable.build_id), build_id());
         assert_eq!(heap.comments(), "");
     });

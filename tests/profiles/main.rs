@@ -6,6 +6,7 @@
 mod cpu;
 #[cfg(feature = "cpu")]
 mod cpu_threads;
+mod debug_files;
 #[path = "../support/decode.rs"]
 mod decode;
 mod files;

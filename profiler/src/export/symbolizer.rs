@@ -53,7 +53,12 @@ pub(super) fn samples(
         drop_frames: builder.string(if untrimmed { DROP_FRAMES } else { "" }),
         ..builder.message
     };
-    Symbolized::new(builder.message, nameless.map(|program| program.bias))
+    // Other libraries keep their real addresses, by which scrapers tell stacks apart.
+    let by_file = (1..).zip(&symbols.mappings).filter(|(id, mapping)| {
+        mapping.naming != Naming::Full && (*id == 1 || mapping.starts_mid_page)
+    });
+    let biases = by_file.map(|(id, mapping)| (id, mapping.bias));
+    Symbolized::new(builder.message, biases.collect())
 }
 
 /// Why a profile is empty, incomplete or without names.
@@ -121,10 +126,8 @@ impl<'a> Builder<'a> {
                 file_offset: mapping.file_offset,
                 filename: builder.string(&mapping.path),
                 build_id: builder.string(&mapping.build_id),
-                // pprof looks for the file of each mapping that claims no names, and warns if it is
-                // missing. That is worth it for the executable, and not for a library of the system.
-                has_functions: mapping.naming == Naming::Full
-                    || (id != 1 && mapping.naming == Naming::Stripped),
+                // pprof looks for the original of a file only if its mapping claims no names.
+                has_functions: mapping.naming == Naming::Full,
                 ..Default::default()
             };
             builder.message.mapping.push(mapping);
@@ -231,7 +234,7 @@ pub fn frames_of(stacks: &[StackId]) -> Vec<Vec<Frame>> {
             location_id: builder.stack(stack, true),
             ..Default::default()
         }));
-        let profile = Symbolized::new(builder.message, None);
+        let profile = Symbolized::new(builder.message, HashMap::new());
         Vec::from_iter(profile.samples().map(|sample| sample.frames().collect()))
     })
 }

@@ -4,7 +4,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use flate2::Compression;
@@ -19,8 +19,8 @@ pub struct Symbolized {
     /// Every id is one more than its item's index, every id and string that is referred to exists,
     /// and each sample has one value for each sample type. So no look-up can fail.
     message: proto::Profile,
-    /// If the executable has no names: what the loader added to the addresses in its file.
-    nameless_bias: Option<u64>,
+    /// By mapping id, what the loader added to the addresses of each file that is written with its own.
+    biases: HashMap<u64, u64>,
 }
 
 /// A stack, and what is charged to it.
@@ -42,11 +42,8 @@ pub struct Frame {
 }
 
 impl Symbolized {
-    pub(super) fn new(message: proto::Profile, nameless_bias: Option<u64>) -> Self {
-        Self {
-            message,
-            nameless_bias,
-        }
+    pub(super) fn new(message: proto::Profile, biases: HashMap<u64, u64>) -> Self {
+        Self { message, biases }
     }
 
     /// Reads pprof's format, gzipped or not, whichever tool wrote it.
@@ -54,7 +51,7 @@ impl Symbolized {
     /// # Errors
     /// Those of the reader, and `InvalidData` with one line that says what is wrong with the input.
     pub fn read_pprof(reader: impl io::Read) -> io::Result<Self> {
-        Ok(Self::new(read::message(reader)?, None))
+        Ok(Self::new(read::message(reader)?, HashMap::new()))
     }
 
     /// Writes pprof's format, gzipped, and flushes the writer.
@@ -62,25 +59,25 @@ impl Symbolized {
     /// # Errors
     /// Those of the writer.
     pub fn write_pprof(mut self, writer: impl Write) -> io::Result<()> {
-        if let Some(bias) = self.nameless_bias {
-            self.use_file_addresses(bias);
-        }
+        self.use_file_addresses();
         let mut gzip = GzEncoder::new(writer, Compression::fast());
         gzip.write_all(&self.message.encode_to_vec())?;
         gzip.finish()?.flush()
     }
 
-    /// Gives the executable's locations the addresses that they have in its file, for pprof to name.
+    /// Gives locations the addresses that they have in their files, for pprof to name.
     ///
     /// Versions of `go tool pprof` disagree about where a segment that does not start on a page was
     /// mapped, and one that guesses wrong prints wrong names without a warning. To all of them, a mapping
     /// of the whole address space means that there is nothing to adjust.
-    fn use_file_addresses(&mut self, bias: u64) {
-        let program = &mut self.message.mapping[0];
-        (program.memory_start, program.memory_limit) = (0, u64::MAX);
-        program.file_offset = 0;
+    fn use_file_addresses(&mut self) {
+        for &id in self.biases.keys() {
+            let mapping = &mut self.message.mapping[id as usize - 1];
+            (mapping.memory_start, mapping.memory_limit) = (0, u64::MAX);
+            mapping.file_offset = 0;
+        }
         for location in &mut self.message.location {
-            if location.mapping_id == program.id {
+            if let Some(&bias) = self.biases.get(&location.mapping_id) {
                 location.address = location.address.wrapping_sub(bias);
             }
         }

@@ -79,7 +79,7 @@ fn random_message(rng: &mut Rng) -> proto::Profile {
 
 fn gzipped(message: proto::Profile) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let profile = Symbolized::new(message, None);
+    let profile = Symbolized::new(message, Default::default());
     profile.write_pprof(&mut bytes).unwrap();
     bytes
 }

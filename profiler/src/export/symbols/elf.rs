@@ -3,16 +3,16 @@
 //! What is found for an address is cached. The parsed debug info is many times larger, and is dropped.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use addr2line::Loader;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
-use object::read::elf::{ElfFile64, NoteIterator};
+use object::read::elf::NoteIterator;
 use object::{LittleEndian, Object, ObjectSegment};
 use spanlock_base::fork::ProcessLock;
 
+use super::debug_file::{self, Elf, SYSTEM_ROOT, hexadecimal, with_elf};
 use super::maps::{self, Key, Region};
 use super::names::{Line, LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
 use crate::unwind::module::Module;
@@ -24,7 +24,33 @@ struct Cached {
     mapping: Mapping,
     /// A library that was rebuilt and loaded again may have the same key.
     modified: Option<SystemTime>,
+    /// The separate file with its debug info. Checking one can mean reading all of it.
+    debug_file: Option<(PathBuf, Option<SystemTime>)>,
     lines: HashMap<u64, Lines>,
+}
+
+/// The parsed symbols and debug info of one mapped file.
+struct Sources {
+    own: Loader,
+    separate: Option<Loader>,
+}
+
+impl Sources {
+    fn load(path: &Path, debug_file: Option<&Path>) -> Option<Sources> {
+        let load = |path: &Path| {
+            let supplement = debug_file::supplement(path, Path::new(SYSTEM_ROOT));
+            Loader::new_with_sup(path, supplement).ok()
+        };
+        let (own, separate) = (load(path)?, debug_file.and_then(load));
+        Some(Sources { own, separate })
+    }
+
+    /// Where a function has several names, the exported one is that by which it is known.
+    fn symbol(&self, address: u64) -> Option<&str> {
+        let loaders = self.separate.iter().chain([&self.own]);
+        let symbols = loaders.filter_map(|loader| loader.find_symbol_info(address));
+        Some(symbols.max_by_key(|symbol| symbol.address())?.name())
+    }
 }
 
 pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
@@ -65,7 +91,11 @@ pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
 
 impl Cached {
     fn new(region: &Region) -> Cached {
-        let (mut build_id, mut bias, naming) = match ObjectFile::of(region) {
+        let file = ObjectFile::of(region);
+        let debug_file = file.as_ref().and_then(|file| file.debug_file(region));
+        let starts_mid_page = file.as_ref().is_some_and(|file| file.starts_mid_page);
+        let (mut build_id, mut bias, naming) = match file {
+            Some(file) if debug_file.is_some() => (file.build_id, file.bias, Naming::Full),
             Some(file) => (file.build_id, file.bias, file.naming),
             None => (Vec::new(), 0, Naming::Unreadable),
         };
@@ -78,11 +108,13 @@ impl Cached {
                 limit: region.key.addresses.end,
                 file_offset: region.key.file_offset,
                 bias,
+                starts_mid_page,
                 path: region.path.to_string_lossy().into_owned(),
-                build_id: build_id.iter().map(|byte| format!("{byte:02x}")).collect(),
+                build_id: hexadecimal(&build_id),
                 naming,
             },
-            modified: modified(region),
+            modified: region_modified(region),
+            debug_file: debug_file.map(|path| (path.clone(), modified(&path))),
             lines: HashMap::new(),
         }
     }
@@ -90,7 +122,8 @@ impl Cached {
     /// A file that could not be read is tried again: the process may only have been out of descriptors.
     fn is_out_of_date(&self, region: &Region) -> bool {
         self.mapping.naming == Naming::Unreadable
-            || modified(region).is_some_and(|now| Some(now) != self.modified)
+            || region_modified(region).is_some_and(|now| Some(now) != self.modified)
+            || (self.debug_file.iter()).any(|(path, then)| modified(path) != *then)
     }
 
     fn look_up(&mut self, region: &Region, addresses: &[u64]) {
@@ -99,7 +132,9 @@ impl Cached {
         if missing.is_empty() {
             return;
         }
-        let Some(loader) = ObjectFile::of(region).and_then(|file| Loader::new(file.path).ok())
+        let debug_file = self.debug_file.as_ref().map(|(path, _)| &**path);
+        let Some(sources) =
+            ObjectFile::of(region).and_then(|file| Sources::load(&file.path, debug_file))
         else {
             self.mapping.naming = Naming::Unreadable;
             return;
@@ -107,23 +142,32 @@ impl Cached {
         let own_address = checkout as *const () as u64;
         let is_ours = region.key.addresses.contains(&own_address);
         let checkout = is_ours
-            .then(|| checkout(&loader, own_address.wrapping_sub(self.mapping.bias)))
+            .then(|| checkout(&sources, own_address.wrapping_sub(self.mapping.bias)))
             .flatten();
         let mut maker = LineMaker::new(checkout);
         for address in missing {
-            let lines = lines_at(&loader, address.wrapping_sub(self.mapping.bias), &mut maker);
+            let lines = lines_at(
+                &sources,
+                address.wrapping_sub(self.mapping.bias),
+                &mut maker,
+            );
             self.lines.insert(address, lines.into());
         }
     }
 }
 
-fn modified(region: &Region) -> Option<SystemTime> {
-    (!region.deleted).then(|| region.path.metadata().ok()?.modified().ok())?
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
+}
+
+fn region_modified(region: &Region) -> Option<SystemTime> {
+    (!region.deleted).then(|| modified(&region.path))?
 }
 
 /// The frames at an address of the file, innermost first.
-fn lines_at(loader: &Loader, address: u64, maker: &mut LineMaker) -> Vec<Line> {
+fn lines_at(sources: &Sources, address: u64, maker: &mut LineMaker) -> Vec<Line> {
     let mut frames = Vec::new();
+    let loader = sources.separate.as_ref().unwrap_or(&sources.own);
     if let Ok(mut found) = loader.find_frames(address) {
         while let Ok(Some(frame)) = found.next() {
             let name = frame
@@ -137,7 +181,7 @@ fn lines_at(loader: &Loader, address: u64, maker: &mut LineMaker) -> Vec<Line> {
     }
     // The symbol table has the real function's full path, even where the debug info has a bare name.
     let (name, file, line) = frames.pop().unwrap_or_default();
-    let Some(real) = loader.find_symbol(address).or(name.as_deref()) else {
+    let Some(real) = sources.symbol(address).or(name.as_deref()) else {
         return Vec::new();
     };
     let real = maker.line(real, file, line, false);
@@ -150,8 +194,8 @@ fn lines_at(loader: &Loader, address: u64, maker: &mut LineMaker) -> Vec<Line> {
 /// The directory of spanlock's workspace, from the debug info for this function's own `address`.
 /// Taking it from the compiler would put a path in the program that `--remap-path-prefix` misses.
 #[inline(never)]
-fn checkout(loader: &Loader, address: u64) -> Option<String> {
-    let real = lines_at(loader, address, &mut LineMaker::default()).pop()?;
+fn checkout(sources: &Sources, address: u64) -> Option<String> {
+    let real = lines_at(sources, address, &mut LineMaker::default()).pop()?;
     let (package, _) = real.function.file.as_ref()?.rsplit_once("/src/")?;
     package
         .strip_suffix("profiler")
@@ -164,6 +208,7 @@ struct ObjectFile {
     path: PathBuf,
     build_id: Vec<u8>,
     bias: u64,
+    starts_mid_page: bool,
     naming: Naming,
 }
 
@@ -182,10 +227,18 @@ impl ObjectFile {
         by_path.filter(is_running).or_else(by_kernel)
     }
 
+    fn debug_file(&self, region: &Region) -> Option<PathBuf> {
+        with_elf(&self.path, |file| {
+            let is_elsewhere = !file.has_debug_symbols();
+            is_elsewhere.then(|| debug_file::find(file, &region.path, Path::new(SYSTEM_ROOT)))?
+        })
+    }
+
     fn read(path: &Path, region: &Key) -> Option<ObjectFile> {
-        // SAFETY: the process runs code from this file, so changing it in place is already undefined.
-        let bytes = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
-        let file = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
+        with_elf(path, |file| ObjectFile::describe(file, path, region))
+    }
+
+    fn describe(file: &Elf, path: &Path, region: &Key) -> Option<ObjectFile> {
         // A region is whole pages, so it may begin before its segment and share a page with another.
         let end = region.file_offset + (region.addresses.end - region.addresses.start);
         let segment = file.segments().find(|segment| {
@@ -202,6 +255,7 @@ impl ObjectFile {
             path: path.to_owned(),
             build_id: file.build_id().ok().flatten().unwrap_or_default().to_vec(),
             bias: region.addresses.start.wrapping_sub(start_in_file),
+            starts_mid_page: segment.address() != start_in_file,
             naming: if file.symbols().next().is_some() {
                 Naming::Full
             } else {

@@ -1,6 +1,8 @@
 //! Names, files and lines for addresses.
 
 #[cfg(native)]
+mod debug_file;
+#[cfg(native)]
 mod elf;
 #[cfg(native)]
 mod maps;

@@ -44,6 +44,8 @@ pub(crate) struct Mapping {
     pub(crate) file_offset: u64,
     /// What the loader added to the file's addresses.
     pub(crate) bias: u64,
+    /// Whether the code begins inside a page, as lld lays it out.
+    pub(crate) starts_mid_page: bool,
     pub(crate) path: String,
     /// In hexadecimal; empty if the linker wrote none.
     pub(crate) build_id: String,

@@ -36,6 +36,7 @@ pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
         limit: u64::MAX,
         file_offset: 0,
         bias: 0,
+        starts_mid_page: false,
         path: program.to_string_lossy().into_owned(),
         build_id: String::new(),
         naming: if named {
