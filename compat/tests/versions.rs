@@ -59,6 +59,15 @@ fn deadlocks_are_reported_once_each_and_mere_waits_never() {
         let _guards = (OLD.lock(), BOTH_HELD.wait(), NEW.write());
     }
 
+    extern "C" fn relock_without_std(_: *mut libc::c_void) -> *mut libc::c_void {
+        static FOREIGN: v12::Mutex<()> = v12::Mutex::new(());
+        let _guards = (FOREIGN.lock(), FOREIGN.lock());
+        unreachable!()
+    }
+
+    let (attributes, argument) = (std::ptr::null(), std::ptr::null_mut());
+    // SAFETY: the thread uses only a static.
+    unsafe { libc::pthread_create(&mut 0, attributes, relock_without_std, argument) };
     let pair = [
         thread::spawn(old_then_new),
         thread::spawn(|| drop((NEW.read(), BOTH_HELD.wait(), OLD.lock()))),
@@ -68,10 +77,10 @@ fn deadlocks_are_reported_once_each_and_mere_waits_never() {
     let _bystander = thread::spawn(|| drop(OLD.lock()));
 
     let (mut found, deadline) = (Vec::new(), Instant::now() + Duration::from_secs(120));
-    while found.len() < 2 {
+    while found.len() < 3 {
         assert!(
             Instant::now() < deadline,
-            "found {} of 2 deadlocks",
+            "found {} of 3 deadlocks",
             found.len()
         );
         found.extend(v12::deadlock::check_deadlock());
@@ -79,8 +88,8 @@ fn deadlocks_are_reported_once_each_and_mere_waits_never() {
     }
     assert!(v13::deadlock::check_deadlock().is_empty());
 
-    found.sort_by_key(Vec::len);
-    let ids = |index: usize| {
+    found.sort_by_key(|group| (group.len(), group[0].thread_id() != alone.thread().id()));
+    let ids = |index: usize| -> HashSet<_> {
         found[index]
             .iter()
             .map(|thread| thread.thread_id())
@@ -89,9 +98,10 @@ fn deadlocks_are_reported_once_each_and_mere_waits_never() {
     assert_eq!(HashSet::from([alone.thread().id()]), ids(0));
     assert_eq!(
         HashSet::from(pair.map(|handle| handle.thread().id())),
-        ids(1)
+        ids(2)
     );
-    let stacks = found[1]
+    assert!(ids(1).len() == 1 && ids(1).is_disjoint(&(&ids(0) | &ids(2))));
+    let stacks = found[2]
         .iter()
         .map(|thread| format!("{:?}", thread.backtrace()));
     let stacks = stacks.collect::<String>();

@@ -197,9 +197,9 @@ impl Overflow {
             fence(SeqCst);
         }
         let bit = 1 << (group % 64);
-        if let Some(word) = self.marks.get(group as usize / 64)
-            && word.load(SeqCst) & bit == 0
-        {
+        // `UNLISTED` wraps round, and costs at most a needless search.
+        let word = &self.marks[group as usize / 64 % MARK_WORDS];
+        if word.load(SeqCst) & bit == 0 {
             word.fetch_or(bit, Relaxed);
         }
     }
