@@ -43,7 +43,11 @@ fn lines(frames: &[Frame]) -> Vec<String> {
     };
     let mut frames = frames.iter().filter(|frame| !in_std(frame));
     let mut lines: Vec<String> = frames.by_ref().take(FRAMES).map(line).collect();
-    lines.extend(frames.next().map(|_| "...".to_owned()));
+    let rest = |outermost: &Frame| match &*outermost.function {
+        export::TRUNCATED_FRAME => export::TRUNCATED_FRAME.to_owned(),
+        _ => "...".to_owned(),
+    };
+    lines.extend(frames.next_back().map(rest));
     lines
 }
 
@@ -78,6 +82,9 @@ mod tests {
             frame("core::poll", "/rustc/1234/library/core/src/future.rs"),
         ];
         frames.extend((0..FRAMES).map(|_| frame("dep::f", "/c/registry/src/r/dep-1.0/src/lib.rs")));
+        let mut cut = frames.clone();
+        cut.push(frame(export::TRUNCATED_FRAME, ""));
+        assert_eq!(lines(&cut)[FRAMES..], [export::TRUNCATED_FRAME]);
         let lines = lines(&frames);
         assert_eq!(lines[0], "in app::a\u{fffd}b at src/a.rs:7");
         assert_eq!(lines[1], "in dep::f at dep-1.0/src/lib.rs:7");
