@@ -23,8 +23,7 @@ pub(crate) fn spawn(
     name: &'static CStr,
     run: impl FnOnce() + Send + 'static,
 ) -> io::Result<Thread> {
-    // Reading debug information recurses. A blocked SIGPROF would go to another thread, and charge our
-    // CPU time to the application's stacks.
+    // Reading debug information recurses. With SIGPROF blocked, our CPU time would have no stacks.
     let options = Options {
         stack: 2 << 20,
         profiled: true,
