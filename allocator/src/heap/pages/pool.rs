@@ -87,12 +87,18 @@ impl Pool {
         std::iter::successors(after(None), move |&(region, _)| after(Some(region)))
     }
 
-    /// Adds a region, unless other threads have meanwhile seen to it that the pool `has_room`. Returns
-    /// where it was placed, or `None` when memory has run out.
+    /// Adds a region. Returns where it was placed, or `None` when memory has run out.
+    ///
+    /// A crowd that runs out together adds one each, which spares it the next few times. Only where
+    /// address space is scarce is one given up because the pool `has_room` by now.
     pub(super) fn add_region(&self, has_room: impl FnOnce(&PageHeap) -> bool) -> Option<Address> {
         let region = Region::create(self.id)?;
-        let start = region.start();
-        if self.with(|heap| (!has_room(heap)).then(|| heap.add_region(region)).is_none()) {
+        let (start, scarce) = (region.start(), os::address_space_is_limited());
+        if self.with(|heap| {
+            (!(scarce && has_room(heap)))
+                .then(|| heap.add_region(region))
+                .is_none()
+        }) {
             // SAFETY: only this function has seen the region.
             unsafe { Region::destroy(start) };
         }
