@@ -29,27 +29,30 @@ impl Allocator {
     }
 }
 
+// What is inlined is compiled at the caller's level of optimization. In a debug build it stays here, where
+// an override for this package reaches it.
+//
 // SAFETY: every call goes to one `GlobalAlloc`.
 unsafe impl GlobalAlloc for Allocator {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller promises a size above zero.
         unsafe { HEAP.alloc(layout) }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller promises a size above zero.
         unsafe { HEAP.alloc_zeroed(layout) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller promises a live block of ours with this layout.
         unsafe { HEAP.dealloc(block, layout) }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: the caller promises a live block of ours with this layout, and a valid new size.
         unsafe { HEAP.realloc(block, layout, new_size) }
