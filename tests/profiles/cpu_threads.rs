@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Barrier, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
 use spanlock_base::clock;
 use spanlock_profiler::export;
 
 use crate::decode::Decoded;
-use crate::process::isolated;
+use crate::process::{isolated, wait_until};
 
 const MILLI: i64 = 1_000_000;
 
@@ -24,7 +24,11 @@ fn read(clock: libc::clockid_t) -> i64 {
 fn burn(millis: i64) {
     let end = read(libc::CLOCK_THREAD_CPUTIME_ID) + millis * MILLI;
     while read(libc::CLOCK_THREAD_CPUTIME_ID) < end {
-        (0..5_000).for_each(|round| _ = black_box(round));
+        // Reading that clock lets the scheduler switch, so a thread that kept at it could miss every tick.
+        let resumed = Instant::now();
+        while resumed.elapsed() < Duration::from_millis(4) {
+            (0..5_000).for_each(|round| _ = black_box(round));
+        }
     }
 }
 
@@ -100,18 +104,22 @@ fn beside_a_sleeper<T>(work: impl FnOnce() -> T) -> T {
 
 #[test]
 fn time_with_signals_blocked_has_its_threads_name_and_wakes_no_sleeper() {
+    // What a thread uses between the last scan and its end has no name.
+    let linger = || thread::sleep(Duration::from_millis(200));
     isolated(|| {
         let profile = beside_a_sleeper(|| {
             profile_of(|| {
                 named("masked", || {
                     mask_all(libc::SIG_BLOCK);
                     burn(200);
+                    linger();
                 });
                 named("later", || {
                     burn(100);
                     mask_all(libc::SIG_BLOCK);
                     burn(200);
                     mask_all(libc::SIG_UNBLOCK);
+                    linger();
                 });
             })
         });
@@ -166,15 +174,15 @@ fn short_lived_threads_have_stacks_and_count_in_full() {
 fn thousands_of_idle_threads_hide_no_busy_one_and_need_no_timer_each() {
     const IDLE: usize = 2_000;
     isolated(|| {
-        let (started, end) = (Barrier::new(IDLE + 1), Barrier::new(IDLE + 1));
+        let (started, end) = (AtomicUsize::new(0), Barrier::new(IDLE + 1));
         let mut timers = String::new();
         let profile = thread::scope(|scope| {
             for _ in 0..IDLE {
                 let small = thread::Builder::new().stack_size(64 << 10);
-                let idle = || (started.wait(), end.wait());
+                let idle = || (started.fetch_add(1, Relaxed), end.wait());
                 small.spawn_scoped(scope, idle).unwrap();
             }
-            started.wait();
+            wait_until(|| started.load(Relaxed) == IDLE);
             let profile = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 profile_of(|| {
                     named("busy", || burn(400));
