@@ -61,12 +61,3 @@ pub fn set_profile_dir(directory: Option<&std::path::Path>) {
         _ => _ = directory,
     }
 }
-
-/// False if this thread may hold one of the dynamic loader's locks, where starting a thread can deadlock
-/// with itself or with another thread's `dlopen` or `dlclose`. True where stacks cannot be taken.
-pub fn may_start_thread() -> bool {
-    cfg_select! {
-        all(native, feature = "profile") => !unwind::is_inside_loader(),
-        _ => true,
-    }
-}

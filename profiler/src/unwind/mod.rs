@@ -32,31 +32,10 @@ pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
 
 /// Shows `visit` the stack that has these registers, such as one that a signal interrupted. This touches
 /// no thread-local storage, which may allocate on first use in a library that was loaded by `dlopen`.
+#[cfg(feature = "cpu")]
 pub(crate) fn with_stack_at<R>(registers: Registers, visit: impl FnOnce(&[u64]) -> R) -> R {
     let reader = StackReader::unknown(registers.sp);
     visit(walk(registers, reader, &mut [0; MAX_DEPTH + 1]))
-}
-
-/// Whether this thread is in a callback of glibc's `dl_iterate_phdr`, or glibc's dynamic loader is among
-/// the nearest callers from outside this module.
-#[inline(never)]
-pub(crate) fn is_inside_loader() -> bool {
-    /// More than the code of `dl_iterate_phdr`. A caller just past its end only gives a needless yes.
-    const LENGTH: u64 = 1024;
-    const NEAREST: usize = 16;
-    // musl's loader is its whole C library, and so has a frame on every stack.
-    if !cfg!(target_env = "gnu") {
-        return false;
-    }
-    let iterate = (libc::dl_iterate_phdr as *const ()).addr() as u64;
-    let registers = Registers::here();
-    let (own, loader) = (Module::containing(registers.pc), Module::loader());
-    let is_in = |module: &Option<Module>, pc| module.iter().any(|it| it.code_around(pc).is_some());
-    with_stack_at(registers, |stack| {
-        let outside = stack.iter().skip_while(|&&pc| is_in(&own, pc));
-        outside.take(NEAREST).any(|&pc| is_in(&loader, pc))
-            || stack.iter().any(|pc| pc.wrapping_sub(iterate) < LENGTH)
-    })
 }
 
 /// Fills `frames` with the address in `registers`, and then an address inside each enclosing call.
@@ -146,18 +125,6 @@ mod tests {
             assert!(ours.len() > 14, "{ours:x?}");
             assert_eq!(ours[1..], reference[start..]);
         }
-    }
-
-    #[test]
-    #[cfg(target_env = "gnu")]
-    fn a_callback_of_the_loader_is_told_from_ordinary_code() {
-        extern "C" fn callback(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-            1 + c_int::from(is_inside_loader())
-        }
-        assert!(!is_inside_loader());
-        // SAFETY: the callback reads none of its arguments.
-        let answer = unsafe { libc::dl_iterate_phdr(Some(callback), std::ptr::null_mut()) };
-        assert_eq!(answer, 2);
     }
 
     #[test]

@@ -41,10 +41,6 @@ impl Module {
         }
     }
 
-    pub(super) fn loader() -> Option<Module> {
-        Self::mapped_at(linux::auxiliary(libc::AT_BASE))
-    }
-
     #[cold]
     pub(super) fn containing(pc: u64) -> Option<Module> {
         let executable = Module::executable()?;
