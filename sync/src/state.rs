@@ -6,7 +6,9 @@ const WRITER: u32 = 1;
 const UPGRADABLE: u32 = 2;
 /// Whoever ends the hold must take the slow path. Changes only while the wait queue is locked.
 const CONTENDED: u32 = 4;
-/// The rest counts the readers.
+/// The rest counts the readers. With `CONTENDED` it counts one more than there are, so that the last
+/// one still holds the lock when it has taken itself off the count and finds that bit. It gives up
+/// the extra one in the slow path.
 const READER: u32 = 8;
 
 /// Half of what the count can hold, so that threads which pass the check together still fit.
@@ -57,13 +59,25 @@ impl State {
     pub(crate) const FREE: State = State(0);
 
     #[inline]
-    pub(crate) const fn readers(self) -> u32 {
+    const fn count(self) -> u32 {
         self.0 / READER
+    }
+
+    /// A last reader that is on its way to the slow path is still one.
+    #[inline]
+    pub(crate) const fn readers(self) -> u32 {
+        self.uncontended().count()
+    }
+
+    /// Whether a reader that takes itself off the count in this state must go on to the slow path.
+    #[inline]
+    pub(crate) const fn keeps_last_reader(self) -> bool {
+        self.is_contended() && self.count() <= 2
     }
 
     #[inline]
     pub(crate) const fn is_full(self) -> bool {
-        self.readers() > MAX_READERS
+        self.count() > MAX_READERS
     }
 
     #[inline]
@@ -85,32 +99,54 @@ impl State {
     pub(crate) const fn admits(self, mode: Mode) -> bool {
         match mode {
             Mode::Exclusive | Mode::Upgradable => self.0 & (WRITER | UPGRADABLE) == 0,
-            Mode::Drain => self.readers() == 0,
+            Mode::Drain => self.count() == 0,
             Mode::Shared => self.0 & WRITER == 0,
             Mode::Recursive => !self.is_held_exclusively(),
         }
     }
 
+    /// Whether one addition to the state lets `mode` in.
+    #[inline]
+    pub(crate) const fn admits_at_once(self, mode: Mode) -> bool {
+        let upgradable = if mode.is_shared() { 0 } else { UPGRADABLE };
+        self.0 & (WRITER | CONTENDED | upgradable) == 0 && !self.is_full()
+    }
+
     #[inline]
     pub(crate) const fn with(self, mode: Mode) -> State {
-        State(self.0 + mode.bits())
+        self.adding(mode.bits())
     }
 
     /// The state after a holder in mode `from` has gone over to `to`, or has left.
     #[inline]
     pub(crate) const fn changed(self, from: Mode, to: Option<Mode>) -> State {
-        let without = State(self.0 - from.bits());
-        match to {
-            Some(mode) => without.with(mode),
-            None => without,
+        let kept = match to {
+            Some(mode) => mode.bits(),
+            None => 0,
+        };
+        self.adding(kept.wrapping_sub(from.bits()))
+    }
+
+    #[inline]
+    const fn adding(self, bits: u32) -> State {
+        let sum = State(self.uncontended().0.wrapping_add(bits));
+        if self.is_contended() {
+            sum.contended()
+        } else {
+            sum
         }
     }
 
+    #[inline]
     pub(crate) const fn contended(self) -> State {
-        State(self.0 | CONTENDED)
+        let has_no_extra = !self.is_contended() && self.count() != 0;
+        State((self.0 | CONTENDED) + if has_no_extra { READER } else { 0 })
     }
 
+    /// A count of one stays: it is the hold of the last reader.
+    #[inline]
     pub(crate) const fn uncontended(self) -> State {
-        State(self.0 & !CONTENDED)
+        let has_extra = self.is_contended() && self.count() > 1;
+        State((self.0 & !CONTENDED) - if has_extra { READER } else { 0 })
     }
 }

@@ -51,8 +51,6 @@ fn untimed_length(length: u64) -> u64 {
 /// What the account knows of the hold that is going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Hold {
-    /// It is a hold by readers.
-    pub(crate) shared: bool,
     /// It was opened by its holder, and not part-way through by a waiter.
     pub(crate) whole: bool,
 }

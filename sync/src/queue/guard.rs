@@ -81,27 +81,19 @@ impl QueueGuard {
 
     /// Notes that the caller has just begun a hold.
     #[inline]
-    pub(crate) fn open_hold(&mut self, shared: bool) {
-        // If one is still open, its last reader has not got here yet, and will find this.
+    pub(crate) fn open_hold(&mut self) {
+        // A waiter may have seen this hold first, and opened it.
         let owed = self.account.close();
         self.charge_holder(owed);
         if self.account.has_waiters() {
-            let whole = true;
-            self.account.open(Hold { shared, whole });
+            self.account.open(Hold { whole: true });
         }
     }
 
     /// Notes that the caller's hold is over, and takes on all that it owes.
     #[inline]
     pub(crate) fn close_hold(&mut self) {
-        self.owed = self.account.close();
-        self.collect_pending();
-    }
-
-    /// Takes on only what the caller's hold owes to waiters outside the queue.
-    #[inline]
-    pub(crate) fn collect_pending(&mut self) {
-        self.owed = self.owed + self.pending().take(self.address);
+        self.owed = self.account.close() + self.pending().take(self.address);
     }
 }
 

@@ -23,11 +23,10 @@ pub(crate) fn lock_fast(word: &Word, mode: Mode) -> bool {
         word.state()
     };
     // Acquire: see the top of word.rs.
-    let locked = before.admits(mode)
-        && !before.is_full()
-        && word.replace(before, before.with(mode), Acquire).is_ok();
+    let locked =
+        before.admits_at_once(mode) && word.replace(before, before.with(mode), Acquire).is_ok();
     if locked {
-        count_barge(word, mode, before);
+        count_barge(word, before);
     }
     locked
 }
@@ -40,9 +39,7 @@ pub(crate) fn try_lock(word: &Word, mode: Mode) -> bool {
         let drained = mode != Mode::Exclusive || state.admits(Mode::Drain);
         (state.admits(mode) && drained && !state.is_full()).then(|| state.with(mode))
     });
-    before
-        .map(|before| count_barge(word, mode, before))
-        .is_some()
+    before.map(|before| count_barge(word, before)).is_some()
 }
 
 /// Takes the lock, waiting if need be. False if the deadline came first.
@@ -70,12 +67,12 @@ pub(crate) fn lock_slow(word: &Word, request: &Request) -> bool {
 
 /// Follows every acquisition by a thread that is not in the queue.
 #[inline(always)]
-fn count_barge(word: &Word, mode: Mode, before: State) {
+fn count_barge(word: &Word, before: State) {
     let countdown = if PROFILED { word.countdown() } else { 0 };
     if countdown != 0 && !before.is_held() {
         std::hint::cold_path();
         if countdown == 1 {
-            SlowPath::time_hold(word, mode)
+            SlowPath::time_hold(word)
         } else {
             word.set_countdown(countdown - 1)
         }
@@ -89,14 +86,14 @@ fn attempt(word: &Word, mode: &mut Mode) -> bool {
             return false;
         };
         if *mode != Mode::Exclusive || before.admits(Mode::Drain) {
-            count_barge(word, *mode, before);
+            count_barge(word, before);
             return true;
         }
         *mode = Mode::Drain;
     }
     let drained = word.is_drained();
     if drained {
-        count_barge(word, Mode::Exclusive, State::FREE);
+        count_barge(word, State::FREE);
     }
     drained
 }

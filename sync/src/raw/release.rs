@@ -12,20 +12,14 @@ use crate::state::{Mode, State};
 /// # Safety
 /// [`Word::unlock_fast`] has just returned false for a hold of the caller's in `mode`.
 pub(crate) unsafe fn unlock_slow(word: &Word, mode: Mode, label: Label) {
-    if mode.is_shared() {
-        let mut slow = SlowPath::enter_to_unlock(word);
-        slow.last_reader_left();
-        report::charges(label, slow.exit());
-    } else {
-        // SAFETY: the fast path failed, so the caller still owns the hold.
-        unsafe { convert(word, mode, None, Fairness::Eventual, label) };
-    }
+    // SAFETY: the fast path failed, so the caller still owns the hold.
+    unsafe { convert(word, mode, None, Fairness::Eventual, label) };
 }
 
-/// Ends an exclusive or upgradable hold, and keeps the lock in mode `to`, if any.
+/// Ends a hold, and keeps the lock in mode `to`, if any.
 ///
 /// # Safety
-/// The caller owns a hold in mode `from`.
+/// The caller owns a hold in mode `from`. If that is shared, [`Word::unlock_fast`] has refused it.
 pub(crate) unsafe fn convert(
     word: &Word,
     from: Mode,

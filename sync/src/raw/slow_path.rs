@@ -72,9 +72,9 @@ impl<'a> SlowPath<'a> {
 
     /// Opens the hold of a barger, whose unlock will report the charges.
     #[inline(never)]
-    pub(super) fn time_hold(word: &Word, mode: Mode) {
+    pub(super) fn time_hold(word: &Word) {
         let mut slow = SlowPath::enter(word);
-        slow.queue.open_hold(mode.reads());
+        slow.queue.open_hold();
         slow.restore_invariants();
         slow.queue.unlock_quietly();
     }
@@ -119,7 +119,7 @@ impl<'a> SlowPath<'a> {
             begins_hold = true;
         }
         if begins_hold {
-            self.queue.open_hold(mode.reads());
+            self.queue.open_hold();
         }
         true
     }
@@ -130,7 +130,7 @@ impl<'a> SlowPath<'a> {
         self.word.update(Relaxed, withdrawn);
     }
 
-    /// Ends the caller's exclusive or upgradable hold, and keeps the lock in `to`, if any.
+    /// Ends the caller's hold, and keeps the lock in `to`, if any.
     #[inline]
     pub(super) fn release(&mut self, from: Mode, to: Option<Mode>, fairness: Fairness) {
         self.queue.close_hold();
@@ -139,7 +139,7 @@ impl<'a> SlowPath<'a> {
         // AcqRel: pairs as in `convert`. A waiter that is handed the lock follows through the
         // bucket's lock.
         self.word.update(AcqRel, |state| {
-            let mut state = state.changed(from, to).uncontended();
+            let mut state = state.uncontended().changed(from, to);
             heirs = 0;
             for waiter in self.still_waiting().take_while(|_| fair) {
                 if !state.admits(waiter.mode.get()) {
@@ -162,21 +162,6 @@ impl<'a> SlowPath<'a> {
     fn still_waiting(&self) -> impl Iterator<Item = WaiterRef> + use<> {
         let waiters = self.queue.waiters();
         waiters.filter(|waiter| !waiter.handed_off.load(Relaxed))
-    }
-
-    /// Collects what the readers owe. The caller left the word before it came here, so somebody
-    /// else may have the lock by now.
-    pub(super) fn last_reader_left(&mut self) {
-        let state = self.word.state();
-        if state.readers() == 0 && self.queue.account.hold().is_some_and(|hold| hold.shared) {
-            self.queue.close_hold();
-        } else {
-            self.queue.collect_pending();
-        }
-        if !state.is_held() {
-            // If this fails there is a new holder, who will come here for nothing and clear the bit.
-            let _ = self.word.replace(state, State::FREE, Relaxed);
-        }
     }
 
     fn head_is_starving(&self) -> bool {
@@ -231,8 +216,7 @@ impl<'a> SlowPath<'a> {
             self.word.replace(state, state.contended(), Relaxed)?;
         }
         if unseen_hold {
-            let (shared, whole) = (state.readers() != 0, false);
-            self.queue.account.open(Hold { shared, whole });
+            self.queue.account.open(Hold { whole: false });
         }
         Ok(())
     }

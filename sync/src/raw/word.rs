@@ -61,7 +61,7 @@ impl Word {
 
     /// Whether the readers have gone from under this thread's claim.
     pub(super) fn is_drained(&self) -> bool {
-        // Acquire: pairs with each reader's Release in `unlock_fast`.
+        // Acquire: pairs with each reader's Release: see the top of the file.
         State(self.state.load(Acquire)).admits(Mode::Drain)
     }
 
@@ -110,15 +110,14 @@ impl Word {
         .is_some()
     }
 
-    /// Gives up a hold in `mode`. False if `unlock_slow` must follow.
+    /// Gives up a hold in `mode`. False if the caller still has it, and `unlock_slow` must follow.
     ///
     /// # Safety
     /// The caller owns such a hold.
     #[inline(always)]
     pub(crate) unsafe fn unlock_fast(&self, mode: Mode) -> bool {
         if mode.is_shared() {
-            let before = State(self.state.fetch_sub(mode.bits(), Release));
-            !before.is_contended() || before.readers() > 1
+            !State(self.state.fetch_sub(mode.bits(), Release)).keeps_last_reader()
         } else {
             self.replace(State::FREE.with(mode), State::FREE, Release)
                 .is_ok()

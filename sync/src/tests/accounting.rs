@@ -235,11 +235,11 @@ fn a_lock_with_no_word_of_ours_is_accounted_for_by_the_same_rule() {
     let take_lock = &mut |queue: &mut QueueGuard| {
         let head = queue.head().unwrap();
         queue.remove(head);
-        queue.open_hold(false);
+        queue.open_hold();
     };
     event(0, "first", &mut |queue| {
         push(queue, first);
-        queue.open_hold(false);
+        queue.open_hold();
     });
     event(MS, "second", &mut |queue| push(queue, second));
     event(2 * MS, "holder", &mut QueueGuard::close_hold);

@@ -125,10 +125,7 @@ fn barge(holds: impl Iterator<Item = (usize, u64, u64)>) -> ([u64; 3], u64) {
         }
         account.advance(Nanos(now));
         account.count_skips(countdown);
-        account.open(Hold {
-            shared: false,
-            whole: true,
-        });
+        account.open(Hold { whole: true });
         now += length;
         account.advance(Nanos(now));
         charges[site] += account.close().delay.0;
