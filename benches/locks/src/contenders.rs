@@ -1,7 +1,8 @@
 //! One interface to every contender's locks. Each guards a counter, or a queue.
 
-use crate::queue::{Event, Jobs};
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
+use std::time::Instant;
 
 pub trait Mutex: Default + Sync {
     fn lock(&self) -> impl DerefMut<Target = u64>;
@@ -10,6 +11,16 @@ pub trait Mutex: Default + Sync {
 pub trait RwLock: Default + Sync {
     fn read(&self) -> impl Deref<Target = u64>;
     fn write(&self) -> impl DerefMut<Target = u64>;
+}
+
+/// Each job is the moment at which it was offered. `None` tells a consumer to stop.
+pub type Jobs = VecDeque<Option<Instant>>;
+
+/// The two events of a [`Monitor`].
+#[derive(Clone, Copy)]
+pub enum Event {
+    Pushed,
+    Popped,
 }
 
 /// A mutex around a queue, with a condition variable for each [`Event`].

@@ -9,7 +9,7 @@ mod throughput;
 mod uncontended;
 
 use bench_worker::{BusyHost, Job, Report};
-use contenders::{Monitor, Mutex, RwLock};
+use contenders::{Jobs, Monitor, Mutex, RwLock};
 use std::process::ExitCode;
 use std::time::Duration;
 use throughput::Race;
@@ -17,7 +17,7 @@ use throughput::Race;
 macro_rules! run_on {
     ($($library:ident)::+, $job:expr) => {{
         use $($library)::+::{Condvar, Mutex, RwLock};
-        run::<Mutex<u64>, RwLock<u64>, (Mutex<queue::Jobs>, [Condvar; 2])>($job)
+        run::<Mutex<u64>, RwLock<u64>, (Mutex<Jobs>, [Condvar; 2])>($job)
     }};
 }
 

@@ -1,25 +1,14 @@
 //! A bounded queue of jobs behind one mutex and two condition variables, as in a thread pool.
 
-use crate::contenders::Monitor;
+use crate::contenders::{Event, Jobs, Monitor};
 use crate::throughput::work;
 use bench_worker::{Job, Latencies, Report, Value};
-use std::collections::VecDeque;
 use std::thread;
 use std::time::{Duration, Instant};
 
 const CAPACITY: usize = 64;
 /// The steps of [`work`] that it takes to make a job, and to do one.
 const STEPS: u32 = 5_000;
-
-/// Each job is the moment at which it was offered. `None` tells a consumer to stop.
-pub type Jobs = VecDeque<Option<Instant>>;
-
-/// The two events of a [`Monitor`].
-#[derive(Clone, Copy)]
-pub enum Event {
-    Pushed,
-    Popped,
-}
 
 /// Half of the threads produce, and the others consume. A job's time runs until it is done.
 pub fn run<M: Monitor>(length: Duration, job: &Job) -> Report {
