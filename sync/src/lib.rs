@@ -14,7 +14,7 @@
 //! | `queue` | Wait queues, by address |
 //! | `accounting` | From waiting to samples, by address |
 //! | `holds` | Each thread's list of the locks that it holds |
-//! | `policy` | When to spin, yield, park and be fair |
+//! | `policy` | When to spin, park and be fair |
 //! | `state`, `parker`, `recorder` | The word's bits; sleeping; the clock and the profiles |
 //! | `shim` | Atomics, cells and the futex, or loom's for the models |
 

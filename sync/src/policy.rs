@@ -1,35 +1,50 @@
-//! When a waiter spins, yields and parks, and when an unlock is fair. Numbers in, decisions out:
-//! nothing here reads a clock, a lock or a setting.
+//! When a waiter spins and parks, and when an unlock is fair. Numbers in, decisions out: nothing
+//! here reads a clock, a lock or a setting.
 //!
 //! An *attempt* is one try at the lock's word. It usually misses the cache, so what it costs is
 //! the measure of moving the lock between CPUs.
+//!
+//! No waiter ever yields. On a shared CPU that gives a whole time slice away, whereas a thread that
+//! parks is usually run as soon as it is woken.
 
 use crate::shim::MODEL;
 use crate::state::{Mode, State};
 use spanlock_base::clock::Nanos;
 
-/// How long the head of a queue puts up with bargers. A direct handoff to a parked thread idles
-/// the lock for tens of microseconds, so this costs a saturated lock a few percent.
+/// A direct handoff idles the lock until its heir has a CPU, which on a busy host takes
+/// milliseconds. So age alone does not call for one: it is kept for a head that has been woken this
+/// often, only to find that a barger had the lock.
+pub(crate) const STARVING_LOSSES: u8 = if MODEL { 1 } else { 2 };
+
+/// And that has been the head for this long, so that short holds are seldom interrupted.
 pub(crate) const STARVATION_THRESHOLD: Nanos = Nanos(1_000_000);
 
-/// Yields in the queue before parking, which together take about as long as being woken. They are
-/// not pauses because, where threads outnumber CPUs, the holder may be waiting for this one.
-const YIELDS: u32 = if MODEL { 1 } else { 12 };
+/// A head of this age is starving however seldom it has lost, as it is behind long holds. It is
+/// several time slices, so that a holder which loses its CPU does not usually bring it about.
+pub(crate) const LONGEST_AS_HEAD: Nanos = Nanos(25_000_000);
 
-/// On a busy CPU a yield can last a whole time slice, and only a parked waiter counts as starving.
-/// So one that has waited this long yields no more.
-const LONGEST_YIELDING: Nanos = Nanos(4_000_000);
+/// A thread whose waits come round, on average, in less time than this many attempts spends more on
+/// moving the lock between CPUs than it gains by running beside the holder.
+const THRASHING_ATTEMPTS: u64 = 24;
 
-/// A thread whose waits come round in less time than this many attempts spends more on moving the
-/// lock between CPUs than it gains by running beside the holder. Readers gain more, so for their
-/// locks it is half.
-const THRASHING_ATTEMPTS: u64 = 5;
+/// The same for a lock with readers, who gain more.
+const THRASHING_ATTEMPTS_WITH_READERS: u64 = 16;
 
-/// For how many waits a thread then backs off, before it tries running beside the holder again.
-const THRASHING_WAITS: u8 = 32;
+/// The waits that the average is taken over.
+const TRIAL_WAITS: u8 = 8;
 
-/// A thread that has run this long without a wait is not thrashing any more.
-const CALM: Nanos = Nanos(100_000);
+/// For how many waits a thread keeps to the shortest back-off, before its next trial. It keeps to one
+/// that is twice as long for four times as many.
+const BACK_OFF_WAITS: u64 = 4;
+
+/// A back-off leaves the holder to do hundreds of holds with the lock in its own cache, at the price
+/// of a longer wait. It doubles with each trial that finds thrashing, so a burst costs little, and
+/// under a steady load fewer than one call in a hundred waits at all.
+const SHORTEST_BACK_OFF: Nanos = Nanos(24_000);
+const LONGEST_BACK_OFF: Nanos = Nanos(96_000);
+
+/// A thread that has run this long without a wait goes straight to its next trial.
+const CALM: Nanos = Nanos(400_000);
 
 /// Which unlocks hand the lock directly to a waiter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,16 +55,10 @@ pub(crate) enum Fairness {
     Now,
 }
 
-/// Whether a waiter that has been the head of its queue for `as_head` is due a direct handoff.
+/// Whether a parked waiter that has been the head of its queue for `as_head` is due a direct handoff.
 #[inline]
-pub(crate) fn is_starving(as_head: Nanos, parked: bool) -> bool {
-    parked && as_head >= STARVATION_THRESHOLD
-}
-
-/// Whether a queued waiter parks, having yielded `yields` times since it joined or last woke.
-#[inline]
-pub(crate) fn should_park(yields: u32, waited: Nanos) -> bool {
-    yields >= YIELDS || waited > LONGEST_YIELDING
+pub(crate) fn is_starving(as_head: Nanos, losses: u8) -> bool {
+    as_head >= LONGEST_AS_HEAD || (as_head >= STARVATION_THRESHOLD && losses >= STARVING_LOSSES)
 }
 
 /// What a thread knows of its recent past when it begins a wait.
@@ -60,75 +69,118 @@ pub(crate) struct Recent {
     pub(crate) attempt_cost: Nanos,
 }
 
-/// For how many more waits a thread is taken to be snatching a lock back and forth with another.
+/// Whether a thread is snatching a lock back and forth with another. It finds out by a *trial*: a
+/// few waits in which it does not back off.
 #[derive(Clone, Copy)]
-pub(crate) struct Thrashing(u8);
+pub(crate) struct Thrashing {
+    /// What the last trial called for. Zero if it found no thrashing.
+    back_off: Nanos,
+    /// Until the next trial.
+    waits_left: u8,
+    /// The waits of the present trial that have begun, and the time since the first did.
+    trial_waits: u8,
+    trial_time: Nanos,
+}
 
 impl Thrashing {
-    pub(crate) const NO: Thrashing = Thrashing(0);
+    pub(crate) const NO: Thrashing = Thrashing {
+        back_off: Nanos(0),
+        waits_left: 0,
+        trial_waits: 0,
+        trial_time: Nanos(0),
+    };
 
+    /// Notes that a wait begins, and returns for how long it is to leave the lock alone.
     #[inline]
-    pub(crate) fn at_next_wait(self, recent: Recent, is_rwlock: bool) -> Thrashing {
-        let limit = THRASHING_ATTEMPTS * recent.attempt_cost.0 / if is_rwlock { 2 } else { 1 };
-        if recent.since_last_wait.0 + recent.last_wait.0 < limit {
-            Thrashing(THRASHING_WAITS)
-        } else if recent.since_last_wait < CALM {
-            Thrashing(self.0.saturating_sub(1))
+    pub(crate) fn begin_wait(&mut self, recent: Recent, is_rwlock: bool) -> Option<Nanos> {
+        if self.waits_left != 0 && recent.since_last_wait < CALM {
+            self.waits_left -= 1;
+            return Some(self.back_off);
+        }
+        self.waits_left = 0;
+        if self.trial_waits != 0 {
+            let period = recent.last_wait.0.saturating_add(recent.since_last_wait.0);
+            self.trial_time.0 = self.trial_time.0.saturating_add(period);
+        }
+        self.trial_waits += 1;
+        if self.trial_waits > TRIAL_WAITS {
+            *self = self.after_trial(recent.attempt_cost, is_rwlock);
+        }
+        None
+    }
+
+    fn after_trial(self, attempt_cost: Nanos, is_rwlock: bool) -> Thrashing {
+        let attempts = if is_rwlock {
+            THRASHING_ATTEMPTS_WITH_READERS
         } else {
-            Thrashing::NO
+            THRASHING_ATTEMPTS
+        };
+        if self.trial_time.0 / u64::from(TRIAL_WAITS) < attempts * attempt_cost.0 {
+            let back_off = Nanos(self.back_off.0 * 2).clamp(SHORTEST_BACK_OFF, LONGEST_BACK_OFF);
+            Thrashing {
+                back_off,
+                waits_left: (BACK_OFF_WAITS * (back_off.0 / SHORTEST_BACK_OFF.0).pow(2)) as u8,
+                ..Thrashing::NO
+            }
+        } else {
+            // One slow trial may only mean that the other thread was off its CPU.
+            Thrashing {
+                back_off: Nanos(self.back_off.0 / 2),
+                ..Thrashing::NO
+            }
         }
     }
 }
 
-/// The pauses between a waiter's attempts before it joins the queue. Each is twice the last.
+/// Whether a thrashing thread that waits for `mode` does back off. Nobody else can use the lock
+/// during a drain, so there is nothing to leave it alone for.
+#[inline]
+pub(crate) fn may_back_off(mode: Mode) -> bool {
+    mode != Mode::Drain
+}
+
+/// The pauses between a waiter's attempts. Each is twice the last, up to a limit.
 pub(crate) struct Spin {
     pause: Nanos,
     longest: Nanos,
     pauses_left: u8,
-    /// It pauses before its first attempt too. Otherwise, reading the clock was pause enough.
-    pub(crate) backs_off: bool,
 }
 
 impl Spin {
-    /// Long enough for a short hold to end; short enough that a thread seldom loses its CPU here,
-    /// where nobody can see it wait.
-    const SHORT: Spin = Spin {
+    /// Before it joins the queue. Long enough for a short hold to end; short enough to waste little
+    /// on a holder that has lost its CPU, perhaps to this very thread.
+    pub(crate) const FIRST: Spin = Spin {
         pause: Nanos(50),
         longest: Nanos(800),
         pauses_left: if MODEL { 1 } else { 8 },
-        backs_off: false,
     };
 
-    /// Leaves the holder to do hundreds of holds with the lock in its own cache, at the price of a
-    /// longer wait.
-    const BACK_OFF: Spin = Spin {
-        pause: Nanos(8_000),
-        longest: Nanos(8_000),
-        pauses_left: if MODEL { 1 } else { 4 },
-        backs_off: true,
+    /// After a wake-up, so that one short hold of a barger does not send it back to sleep.
+    pub(crate) const WOKEN: Spin = Spin {
+        pause: Nanos(200),
+        longest: Nanos(200),
+        pauses_left: if MODEL { 1 } else { 10 },
     };
 
-    /// None if the waiter should queue at once. `state` may miss the cache, so it is asked last.
+    pub(crate) const NONE: Spin = Spin {
+        pauses_left: 0,
+        ..Spin::FIRST
+    };
+
+    /// For a waiter that is not in the queue yet. If others have parked, the holder is probably slow or
+    /// off its CPU. A drain and a back-off show nothing of the kind: they make others park themselves.
     #[inline]
-    pub(crate) fn begin(
-        thrashing: Thrashing,
-        mode: Mode,
-        state: impl FnOnce() -> State,
-    ) -> Option<Spin> {
-        // Nobody else can use the lock during a drain, so there is nothing to back off for.
-        if thrashing.0 == 0 || mode == Mode::Drain {
-            return Some(Spin::SHORT);
+    pub(crate) fn first(mode: Mode, backed_off: bool, state: State, has_queue: bool) -> Spin {
+        if mode != Mode::Drain && !backed_off && state.is_contended() && has_queue {
+            Spin::NONE
+        } else {
+            Spin::FIRST
         }
-        // Among holds this short, one that has drawn a waiter in has probably lost its CPU.
-        (!state().is_contended()).then_some(Spin::BACK_OFF)
     }
 
-    /// For a waiter that now waits for `mode`. None once it is time to queue.
+    /// None once the spin is over.
     #[inline]
-    pub(crate) fn next_pause(&mut self, mode: Mode) -> Option<Nanos> {
-        if self.backs_off && mode == Mode::Drain {
-            *self = Spin::SHORT;
-        }
+    pub(crate) fn next_pause(&mut self) -> Option<Nanos> {
         self.pauses_left = self.pauses_left.checked_sub(1)?;
         let next = self.longest.min(Nanos(self.pause.0 * 2));
         Some(std::mem::replace(&mut self.pause, next))
@@ -139,36 +191,39 @@ impl Spin {
 mod tests {
     use super::*;
 
-    fn after(thrashing: Thrashing, since_last_wait: u64, is_rwlock: bool) -> Thrashing {
+    /// The back-offs of `waits` waits that come `period` apart, when an attempt takes 100 ns.
+    fn back_offs(
+        thrashing: &mut Thrashing,
+        waits: usize,
+        period: u64,
+        is_rwlock: bool,
+    ) -> Vec<u64> {
         let recent = Recent {
             last_wait: Nanos(200),
-            since_last_wait: Nanos(since_last_wait),
+            since_last_wait: Nanos(period - 200),
             attempt_cost: Nanos(100),
         };
-        thrashing.at_next_wait(recent, is_rwlock)
-    }
-
-    fn pauses(thrashing: Thrashing, mode: Mode, state: State) -> Vec<u64> {
-        let mut spin = Spin::begin(thrashing, Mode::Exclusive, || state);
-        std::iter::from_fn(|| Some(spin.as_mut()?.next_pause(mode)?.0)).collect()
+        let wait = |_| thrashing.begin_wait(recent, is_rwlock);
+        (0..waits).filter_map(wait).map(|pause| pause.0).collect()
     }
 
     #[test]
-    fn only_a_thrashing_thread_backs_off_and_never_while_it_drains() {
-        let (held, thrashing) = (State::FREE.with(Mode::Shared), Thrashing(1));
-        let short = [50, 100, 200, 400, 800, 800, 800, 800];
-        assert_eq!(pauses(Thrashing::NO, Mode::Exclusive, held), short);
-        assert_eq!(pauses(thrashing, Mode::Exclusive, held), [8_000; 4]);
-        assert_eq!(pauses(thrashing, Mode::Drain, held), short);
-        assert!(pauses(thrashing, Mode::Exclusive, held.contended()).is_empty());
+    fn the_back_off_grows_while_waits_keep_coming_in_quick_succession() {
+        let mut pauses = back_offs(&mut { Thrashing::NO }, 1_000, 2_000, false);
+        pauses.dedup();
+        assert_eq!(pauses, [24_000, 48_000, 96_000]);
+        assert_eq!(back_offs(&mut { Thrashing::NO }, 1_000, 2_000, true), []);
+        assert_eq!(back_offs(&mut { Thrashing::NO }, 1_000, 5_000, false), []);
     }
 
     #[test]
-    fn thrashing_begins_with_waits_in_quick_succession_and_wears_off() {
-        let thrashing = after(Thrashing::NO, 100, false);
-        assert_eq!(thrashing.0, THRASHING_WAITS);
-        assert_eq!(after(Thrashing::NO, 100, true).0, 0);
-        assert_eq!(after(thrashing, 8_000, false).0, THRASHING_WAITS - 1);
-        assert_eq!(after(thrashing, CALM.0, false).0, 0);
+    fn a_burst_costs_one_round_of_the_shortest_back_off_and_a_calm_ends_even_that() {
+        let mut thrashing = Thrashing::NO;
+        assert_eq!(back_offs(&mut thrashing, 9, 300, false), []);
+        assert_eq!(
+            back_offs(&mut { thrashing }, 1_000, 50_000, false),
+            [24_000; 4]
+        );
+        assert_eq!(back_offs(&mut thrashing, 1_000, 2 * CALM.0, false), []);
     }
 }

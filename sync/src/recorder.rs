@@ -28,12 +28,6 @@ pub(crate) fn spin_until(moment: Nanos) -> Nanos {
     }
 }
 
-/// Lets another thread run, and returns the time.
-pub(crate) fn yield_now() -> Nanos {
-    std::thread::yield_now();
-    now()
-}
-
 /// A seed for this thread's sampling, unlike any other thread's.
 pub(crate) fn seed() -> u64 {
     let now = now();

@@ -15,7 +15,7 @@ use std::mem;
 
 /// The time that skipped holds should fill between two timed ones. Timing one can cost several
 /// cache misses; the price of more is more time whose holder is an estimate.
-const STRIDE: u64 = 16_000;
+const STRIDE: u64 = 128_000;
 
 /// Holds that follow each other more slowly than this are all timed.
 const ALWAYS_TIMED_PERIOD: u64 = 4_000;
@@ -25,7 +25,7 @@ const ALWAYS_TIMED_PERIOD: u64 = 4_000;
 const STRIDES_PER_AGE: u64 = 8;
 
 /// Bounds the holds that go untimed when a run of short ones turns into long ones.
-const MAX_SKIPS: u64 = 2_000;
+const MAX_SKIPS: u64 = 16_000;
 
 /// A timed hold stands for skipped ones up to this length. Longer ones are seen by a waiter.
 const LONGEST_UNSEEN: u64 = 8_000;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 /// A mutual exclusion lock that records who made whom wait.
 ///
 /// It has the methods of `parking_lot::Mutex`, and like it is not poisoned by a panic. A running
-/// thread may take it ahead of sleeping waiters, but only for a millisecond: no waiter starves.
+/// thread may take it ahead of sleeping waiters, but only for a bounded time: no waiter starves.
 /// [`RawMutex::named`] gives it a name.
 pub type Mutex<T> = lock_api::Mutex<RawMutex, T>;
 /// Access to the value in a [`Mutex`], which is unlocked on drop.

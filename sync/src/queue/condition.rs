@@ -61,7 +61,7 @@ impl Condition {
             // SAFETY: `waiter` is not moved. Below, it either consumes the unpark of the notifier
             // that removed it or removes itself, and `no_unwind` closes the other way out.
             let waiter = unsafe { queue.push(&waiter) };
-            queue.mark_parked(&waiter);
+            queue.mark_parked(waiter);
             Some(waiter)
         });
         let Some(waiter) = joined else {

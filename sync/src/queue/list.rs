@@ -42,11 +42,15 @@ pub(crate) struct Waiter {
     pub(crate) stack: Cell<Option<StackId>>,
     /// The lock is already its own in `mode`. Written in the bucket; read outside as a hint.
     pub(crate) handed_off: AtomicBool,
+    /// How often it has been woken, and has had to park again.
+    pub(crate) losses: Cell<u8>,
     pub(crate) parker: Parker,
     /// Whoever clears this for another thread owes it one unpark.
     parked: Cell<bool>,
     /// Its time goes into the account.
     recorded: bool,
+    /// Rises from the head to the tail.
+    rank: Cell<u64>,
     previous: Cell<Option<WaiterRef>>,
     next: Cell<Option<WaiterRef>>,
     /// Belongs to the thread that owes the unpark.
@@ -71,9 +75,11 @@ impl Waiter {
             mode: Cell::new(request.map_or(Mode::Exclusive, |request| request.mode)),
             stack: Cell::new(None),
             handed_off: AtomicBool::new(false),
+            losses: Cell::new(0),
             parker: Parker::new(),
             parked: Cell::new(false),
             recorded,
+            rank: Cell::new(0),
             previous: Cell::new(None),
             next: Cell::new(None),
             next_woken: Cell::new(None),
@@ -125,7 +131,9 @@ impl Drop for NoUnwind {
 pub(crate) struct Queue {
     head: Option<WaiterRef>,
     tail: Option<WaiterRef>,
-    awake: u32,
+    parked: u32,
+    /// Spares each unlock a walk past all who have been woken and still wait for a CPU.
+    first_parked: Option<WaiterRef>,
     /// When the head became the head, by the account's clock.
     head_since: Nanos,
     /// The writer that is waiting for the readers to leave.
@@ -139,7 +147,8 @@ impl Queue {
     pub(super) const EMPTY: Queue = Queue {
         head: None,
         tail: None,
-        awake: 0,
+        parked: 0,
+        first_parked: None,
         head_since: Nanos(0),
         drainer: None,
         handing_off: false,
@@ -159,9 +168,15 @@ impl Queue {
         self.account.time().since(self.head_since)
     }
 
-    /// Whether there are waiters, and every one is parked.
-    pub(crate) fn all_are_parked(&self) -> bool {
-        self.awake == 0 && !self.is_empty()
+    pub(crate) fn has_parked(&self) -> bool {
+        self.parked != 0
+    }
+
+    /// Oldest first.
+    pub(crate) fn parked_waiters(&self) -> impl Iterator<Item = WaiterRef> + use<> {
+        std::iter::successors(self.first_parked, |waiter| waiter.next.get())
+            .filter(|waiter| waiter.is_parked())
+            .take(self.parked as usize)
     }
 
     pub(crate) fn waiters(&self) -> impl Iterator<Item = WaiterRef> + use<> {
@@ -176,10 +191,12 @@ impl Queue {
         let new = WaiterRef(NonNull::from(waiter));
         waiter.previous.set(self.tail);
         match self.tail.replace(new) {
-            Some(tail) => tail.next.set(Some(new)),
+            Some(tail) => {
+                waiter.rank.set(tail.rank.get() + 1);
+                tail.next.set(Some(new));
+            }
             None => self.set_head(Some(new)),
         }
-        self.awake += 1;
         if waiter.recorded {
             self.account.join();
         }
@@ -199,7 +216,6 @@ impl Queue {
             None => self.tail = previous,
         }
         self.drainer.take_if(|drainer| *drainer == waiter);
-        self.awake -= 1;
         if waiter.recorded {
             self.account.leave();
         }
@@ -210,16 +226,22 @@ impl Queue {
     }
 
     /// Notes that one of this queue's waiters is about to park.
-    pub(crate) fn mark_parked(&mut self, waiter: &Waiter) {
+    pub(crate) fn mark_parked(&mut self, waiter: WaiterRef) {
         waiter.parked.set(true);
-        self.awake -= 1;
+        self.parked += 1;
+        if (self.first_parked).is_none_or(|first| waiter.rank.get() < first.rank.get()) {
+            self.first_parked = Some(waiter);
+        }
     }
 
     /// Notes that a waiter which parked in this queue is awake. False if another thread has done so
     /// already, and so owes it an unpark.
     pub(crate) fn mark_awake(&mut self, waiter: &Waiter) -> bool {
         let was_parked = waiter.parked.replace(false);
-        self.awake += u32::from(was_parked);
+        if was_parked {
+            self.parked -= 1;
+            self.first_parked = self.parked_waiters().next();
+        }
         was_parked
     }
 }

@@ -2,12 +2,13 @@
 
 use super::slow_path::SlowPath;
 use super::word::Word;
+use crate::PROFILED;
 use crate::accounting::{self, Charge, Label, LockType, WaitTimer, report};
 use crate::policy::{self, Recent, Spin, Thrashing};
 use crate::queue::{NoUnwind, Request, Waiter, WaiterRef};
 use crate::shim::atomic::Ordering::{Acquire, Relaxed};
 use crate::state::{Mode, State};
-use crate::{PROFILED, recorder};
+use spanlock_base::clock::Nanos;
 use std::cell::Cell;
 use std::mem;
 
@@ -127,7 +128,7 @@ struct Wait<'a> {
 /// What a queued waiter does next if the lock is not to be had.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Next {
-    Yield,
+    Spin,
     Park,
     GiveUp,
 }
@@ -135,33 +136,43 @@ enum Next {
 impl Wait<'_> {
     /// Spins outside the queue, where the holder need not know of it. True if that got the lock.
     fn spin(&mut self) -> bool {
-        let thrashing = self.note_thrashing();
+        let back_off = self.note_thrashing();
         if self.timer.keeps_everything() {
             return false;
         }
-        let Some(mut spin) = Spin::begin(thrashing, self.mode, || self.word.state()) else {
-            return false;
-        };
         self.retry_missed_charge();
-        let mut may_attempt = !spin.backs_off;
+        if let Some(length) = back_off {
+            self.back_off(length);
+        }
+        let (state, has_queue) = (self.word.state(), self.word.has_queue());
+        let mut spin = Spin::first(self.mode, back_off.is_some(), state, has_queue);
         loop {
             self.sample_if_due();
-            if may_attempt && attempt(self.word, &mut self.mode) {
+            if attempt(self.word, &mut self.mode) {
                 if let Some(charge) = self.timer.charge_after_success() {
                     report::handoff(self.request.label, charge);
                 }
                 return true;
             }
-            match spin.next_pause(self.mode) {
+            match spin.next_pause() {
                 Some(pause) if !self.request.has_expired() => self.timer.pause(pause),
                 _ => return false,
             }
-            may_attempt = true;
         }
     }
 
+    /// Leaves the lock alone until the wait has lasted for `length`.
+    fn back_off(&mut self, length: Nanos) {
+        // The first pause ends early if the wait is to be sampled.
+        for _ in 0..2 {
+            self.sample_if_due();
+            self.timer.pause(length.since(self.timer.elapsed()));
+        }
+    }
+
+    /// Returns the back-off that this wait calls for, if any.
     #[inline]
-    fn note_thrashing(&self) -> Thrashing {
+    fn note_thrashing(&self) -> Option<Nanos> {
         let (last_wait, since_last_wait) = self.timer.last_wait();
         let recent = Recent {
             last_wait,
@@ -169,9 +180,10 @@ impl Wait<'_> {
             attempt_cost: accounting::attempt_cost(),
         };
         let is_rwlock = self.request.label.lock_type == LockType::RwLock;
-        let thrashing = THRASHING.with(Cell::get).at_next_wait(recent, is_rwlock);
+        let mut thrashing = THRASHING.with(Cell::get);
+        let back_off = thrashing.begin_wait(recent, is_rwlock);
         THRASHING.with(|slot| slot.set(thrashing));
-        thrashing
+        back_off.filter(|_| policy::may_back_off(self.mode) && !self.request.has_expired())
     }
 
     /// Charges the holder and takes this thread's stack, if the next attempt is to be sampled.
@@ -238,7 +250,9 @@ impl Wait<'_> {
         // SAFETY: `waiter` is not moved. The loop ends only by `leave`, `park` returns only with no
         // unpark owed, and `no_unwind` closes the other way out.
         let waiter = unsafe { slow.queue.push(&waiter) };
-        let (mut next, mut yields) = (Next::Yield, 0);
+        let has_spun = !self.timer.keeps_everything();
+        let mut spin = if has_spun { Spin::NONE } else { Spin::FIRST };
+        let (mut next, mut losses) = (Next::Spin, 0u8);
         let acquired = loop {
             if slow.acquire(waiter) {
                 break true;
@@ -254,14 +268,16 @@ impl Wait<'_> {
                 }
                 Next::Park => {
                     waiter.stack.set(self.timer.stack());
-                    slow.queue.mark_parked(&waiter);
+                    waiter.losses.set(losses);
+                    slow.queue.mark_parked(waiter);
                     self.exit(slow, mem::take(&mut unblamed));
-                    (next, yields) = (self.park(waiter), 0);
+                    (next, spin, losses) =
+                        (self.park(waiter), Spin::WOKEN, losses.saturating_add(1));
                 }
-                Next::Yield => {
+                Next::Spin => {
                     self.timer.set_clock(slow.now());
                     self.exit(slow, mem::take(&mut unblamed));
-                    next = self.yield_until_free(waiter, mode, &mut yields);
+                    next = self.spin_in_queue(waiter, mode, &mut spin);
                 }
             }
             slow = SlowPath::enter(self.word);
@@ -273,21 +289,20 @@ impl Wait<'_> {
         acquired
     }
 
-    /// Yields until the lock is worth another try, or until it is time for something else.
-    fn yield_until_free(&mut self, waiter: WaiterRef, mode: Mode, yields: &mut u32) -> Next {
+    /// Spins until the lock is worth another try, or until it is time for something else.
+    fn spin_in_queue(&mut self, waiter: WaiterRef, mode: Mode, spin: &mut Spin) -> Next {
         loop {
             if self.request.has_expired() {
                 return Next::GiveUp;
             }
-            if policy::should_park(*yields, self.timer.elapsed()) {
+            let Some(pause) = spin.next_pause() else {
                 self.timer.prepare_to_park();
                 return Next::Park;
-            }
-            *yields += 1;
-            self.timer.set_clock(recorder::yield_now());
+            };
+            self.timer.pause(pause);
             self.timer.take_stack_if_due();
             if waiter.handed_off.load(Relaxed) || self.word.state().admits(mode) {
-                return Next::Yield;
+                return Next::Spin;
             }
         }
     }
@@ -304,6 +319,6 @@ impl Wait<'_> {
         }
         self.timer.read_clock();
         self.timer.take_stack_if_due();
-        if in_time { Next::Yield } else { Next::GiveUp }
+        if in_time { Next::Spin } else { Next::GiveUp }
     }
 }

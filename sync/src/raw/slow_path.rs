@@ -165,17 +165,8 @@ impl<'a> SlowPath<'a> {
     }
 
     fn head_is_starving(&self) -> bool {
-        let head = self.queue.head();
-        head.is_some_and(|head| policy::is_starving(self.queue.head_age(), head.is_parked()))
-    }
-
-    /// Whether the parked waiters cannot be left to one that is awake.
-    fn needs_a_wake_up(&self) -> bool {
-        self.queue.all_are_parked() || self.head_is_starving()
-    }
-
-    fn parked_drainer(&self) -> Option<WaiterRef> {
-        self.queue.drainer.filter(|drainer| drainer.is_parked())
+        let head = self.queue.head().filter(|head| head.is_parked());
+        head.is_some_and(|head| policy::is_starving(self.queue.head_age(), head.losses.get()))
     }
 
     /// Restores invariants 1 to 3, and sets the countdown.
@@ -202,16 +193,12 @@ impl<'a> SlowPath<'a> {
     /// turns out to have changed.
     fn wake_and_mark(&mut self, state: State) -> Result<(), State> {
         self.wake_admitted(state);
-        if !state.is_held() {
-            return Ok(());
-        }
         let drained = self.queue.drainer.is_some() && state.admits(Mode::Drain);
-        let changing_hands = self.queue.handing_off || drained;
+        let between_holds = !state.is_held() || self.queue.handing_off || drained;
         let account = &self.queue.account;
-        let unseen_hold = account.hold().is_none() && account.has_waiters() && !changing_hands;
-        // Invariants 3, and then 1 and 2.
-        let accounted = unseen_hold || account.hold().is_some();
-        let needed = accounted || self.needs_a_wake_up() || self.parked_drainer().is_some();
+        let unseen_hold = account.hold().is_none() && account.has_waiters() && !between_holds;
+        // Invariants 1 and 3.
+        let needed = self.queue.has_parked() || unseen_hold || account.hold().is_some();
         if needed && !state.is_contended() {
             self.word.replace(state, state.contended(), Relaxed)?;
         }
@@ -222,16 +209,17 @@ impl<'a> SlowPath<'a> {
     }
 
     /// Wakes the first parked waiter that `state` admits, and with a reader all the other readers.
+    /// One that was woken earlier is no reason not to: it may wait for a CPU for a long time.
     fn wake_admitted(&mut self, state: State) {
-        if let Some(drainer) = self.parked_drainer().filter(|_| state.admits(Mode::Drain)) {
+        let drainer = self.queue.drainer.filter(|drainer| drainer.is_parked());
+        if let Some(drainer) = drainer.filter(|_| state.admits(Mode::Drain)) {
             self.queue.wake(drainer);
         }
-        if state.is_held_exclusively() || !self.needs_a_wake_up() {
+        if state.is_held_exclusively() {
             return;
         }
-        let is_admitted =
-            |waiter: &WaiterRef| waiter.is_parked() && state.admits(waiter.mode.get());
-        let mut admitted = self.queue.waiters().filter(is_admitted);
+        let is_admitted = |waiter: &WaiterRef| state.admits(waiter.mode.get());
+        let mut admitted = self.queue.parked_waiters().filter(is_admitted);
         let Some(first) = admitted.next() else { return };
         self.queue.wake(first);
         if first.mode.get() != Mode::Exclusive {

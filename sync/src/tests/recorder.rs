@@ -12,9 +12,6 @@ use std::sync::{Arc, Mutex};
 pub(crate) const HANDOFF: &str = "[handoff]";
 pub(crate) const LOST: &str = "[lost]";
 
-/// How long a yield takes, which is unlike any pause of a spin.
-pub(crate) const YIELD: u64 = 500;
-
 /// The name of each `StackId`, from 1.
 static STACKS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
 
@@ -185,10 +182,6 @@ pub(crate) fn now() -> Nanos {
 pub(crate) fn spin_until(moment: Nanos) -> Nanos {
     let _ = SCRIPT.try_with(|script| script.borrow_mut().as_mut().map(|script| script(moment)));
     now()
-}
-
-pub(crate) fn yield_now() -> Nanos {
-    spin_until(Nanos(now().0 + YIELD))
 }
 
 pub(crate) fn seed() -> u64 {
