@@ -3,10 +3,13 @@
 //! Every model checks exclusion (loom watches the guarded cell), lost wake-ups (loom reports a
 //! deadlock), that the lock ends up free with no queue, and that delay is conserved.
 
+#[path = "api/once.rs"]
+mod once;
+
 use crate::holds::{self, Holder};
 use crate::inner::{InnerLock, LockClass};
 use crate::lock::Lock;
-use crate::policy::STARVATION_THRESHOLD;
+use crate::policy::LONGEST_AS_HEAD;
 use crate::queue::for_each_waiter;
 use crate::queue::{Condition, Outcome};
 use crate::recorder::World;
@@ -14,6 +17,8 @@ use crate::state::Mode::{self, Exclusive, Recursive, Shared, Upgradable};
 use crate::state::State;
 use loom::cell::Cell;
 use loom::thread;
+use once::Once;
+use std::cell::UnsafeCell;
 use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,7 +40,7 @@ const FAST: Timing = Timing {
 };
 /// Waiters queue at once, and are starving as soon as they park.
 const SLOW: Timing = Timing {
-    tick: STARVATION_THRESHOLD.0,
+    tick: LONGEST_AS_HEAD.0,
     threshold: 0,
     recording: true,
 };
@@ -57,6 +62,23 @@ struct Locks {
     condition: Condition,
     value: Cell<u32>,
     inner: InnerLock<Cell<u32>>,
+    once: Mortal<Once>,
+}
+
+/// Memory that a model frees and uses again. loom reports any access to the new value's atomics
+/// that is not ordered after their making.
+struct Mortal<T>(UnsafeCell<T>);
+
+impl<T> Mortal<T> {
+    fn get(&self) -> &T {
+        // SAFETY: the model's threads take turns on one real thread, and the memory stays valid.
+        unsafe { &*self.0.get() }
+    }
+
+    fn reuse(&self, value: T) {
+        // SAFETY: as in `get`. That nobody uses the old value any more is what the model checks.
+        unsafe { self.0.get().write(value) };
+    }
 }
 
 type Body = fn(&Locks);
@@ -77,6 +99,7 @@ fn model(timing: Timing, preemptions: usize, bodies: &'static [Body], check: Bod
             condition: Condition::new(),
             value: Cell::new(0),
             inner: InnerLock::new(Cell::new(0)),
+            once: Mortal(Once::new().into()),
         });
         // Making a global orders threads in a way that a real static does not, so do it first.
         for_each_waiter(|_| ());
@@ -317,4 +340,74 @@ fn inner_lock() {
     model(FAST, 3, &[ADD, ADD, ADD], |locks| {
         assert_eq!(locks.inner.lock(&CLASS).get(), 3)
     });
+}
+
+/// Takes a lock in `mode`, and has `unlock` give it up. The other thread frees the lock as
+/// soon as it has had it after that.
+fn freed_by_the_next_holder(mode: Mode, unlock: unsafe fn(&Lock<true>, Mode)) {
+    for timing in [FAST, SLOW, SAMPLED, OFF] {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound = Some(3);
+        builder.check(move || {
+            let world = World::new(timing.tick, timing.threshold);
+            world.set_recording(timing.recording);
+            for_each_waiter(|_| ());
+            Holder::all().count();
+            holds::go_unlisted();
+            let lock = Rc::new(Mortal(Lock::<true>::new().into()));
+            lock.get().lock(mode);
+            let last = lock.clone();
+            let writer = thread::spawn(move || {
+                world.enter("other");
+                holds::go_unlisted();
+                last.get().lock(Exclusive);
+                // SAFETY: it was locked just above.
+                unsafe { last.get().unlock(Exclusive) };
+                last.reuse(Lock::new());
+            });
+            // SAFETY: it was locked in `mode` above.
+            unsafe { unlock(lock.get(), mode) };
+            writer.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn no_unlock_touches_a_lock_that_it_has_freed() {
+    for mode in [Shared, Upgradable, Exclusive] {
+        freed_by_the_next_holder(mode, Lock::unlock);
+        freed_by_the_next_holder(mode, Lock::unlock_fair);
+    }
+    // SAFETY: the caller holds the lock in `mode`, and then as a reader.
+    freed_by_the_next_holder(Exclusive, |lock, mode| unsafe {
+        lock.downgrade(mode, Shared);
+        lock.unlock(Shared);
+    });
+}
+
+const INITIALISE: Body = |locks| {
+    locks.once.get().call_once(|| locks.touch(Exclusive));
+    value_is::<1>(locks);
+};
+
+#[test]
+fn once_runs_one_closure_and_shows_it_to_all() {
+    const WAIT: Body = |locks| {
+        locks.once.get().wait();
+        value_is::<1>(locks);
+    };
+    model(FAST, 2, &[INITIALISE, INITIALISE, WAIT], |locks| {
+        assert!(locks.once.get().is_completed());
+    });
+}
+
+#[test]
+fn whoever_sees_a_once_completed_may_free_it() {
+    const FREE: Body = |locks| {
+        if locks.once.get().is_completed() {
+            value_is::<1>(locks);
+            locks.once.reuse(Once::new());
+        }
+    };
+    model(OFF, 4, &[INITIALISE, FREE], NOTHING);
 }

@@ -1,11 +1,12 @@
 //! `Once`, built on a mutex so that a slow initialiser shows in the profiles and the live view.
 
-use super::condvar::Condvar;
-use super::mutex::Mutex;
+use crate::lock::Lock;
+use crate::queue::Condition;
+use crate::shim::atomic::AtomicU8;
+use crate::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::state::Mode::Exclusive;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// How far a [`Once`] has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +45,15 @@ impl OnceState {
 
 /// Runs an initialiser once, with the methods of `parking_lot::Once`.
 pub struct Once {
-    /// An `OnceState`, which changes only under `running`.
+    /// An `OnceState` or [`RETURNED`]. It changes only under `running`.
     state: AtomicU8,
-    running: Mutex<()>,
-    finished: Condvar,
+    running: Lock<false>,
+    finished: Condition,
 }
+
+/// The closure has returned, but its thread may not have unlocked yet. Whoever is told `Done` may
+/// free the `Once`, so it takes the next holder of the lock to say so.
+const RETURNED: u8 = OnceState::Done as u8 + 1;
 
 impl UnwindSafe for Once {}
 impl RefUnwindSafe for Once {}
@@ -56,34 +61,50 @@ impl RefUnwindSafe for Once {}
 const POISONED: &str = "Once instance has previously been poisoned";
 
 impl Once {
-    /// One whose closure has yet to run.
-    pub const fn new() -> Once {
-        Once::in_state(OnceState::New)
+    const_fn! {
+        /// One whose closure has yet to run.
+        pub fn new() -> Once {
+            Once::in_state(OnceState::New)
+        }
     }
 
-    /// One that will never run a closure.
-    pub const fn new_completed() -> Once {
-        Once::in_state(OnceState::Done)
+    const_fn! {
+        /// One that will never run a closure.
+        pub fn new_completed() -> Once {
+            Once::in_state(OnceState::Done)
+        }
     }
 
-    const fn in_state(state: OnceState) -> Once {
-        Once {
-            state: AtomicU8::new(state as u8),
-            running: Mutex::new(()),
-            finished: Condvar::new(),
+    const_fn! {
+        fn in_state(state: OnceState) -> Once {
+            Once { state: AtomicU8::new(state as u8), running: Lock::new(), finished: Condition::new() }
         }
     }
 
     /// How far it has got.
     #[inline]
     pub fn state(&self) -> OnceState {
-        // Acquire: pairs with the Release in `Attempt::drop`.
+        // Acquire: pairs with the Release in `Running::set`.
         match self.state.load(Acquire) {
             state if state == OnceState::Done as u8 => OnceState::Done,
+            state => self.unsettled_state(state),
+        }
+    }
+
+    #[cold]
+    fn unsettled_state(&self, state: u8) -> OnceState {
+        match state {
             state if state == OnceState::New as u8 => OnceState::New,
             state if state == OnceState::Poisoned as u8 => OnceState::Poisoned,
+            RETURNED => self.lock().state(),
             _ => OnceState::InProgress,
         }
+    }
+
+    #[track_caller]
+    fn lock(&self) -> Running<'_> {
+        self.running.lock(Exclusive);
+        Running(self)
     }
 
     /// Whether a closure has returned. If so, all that it wrote is visible.
@@ -118,16 +139,16 @@ impl Once {
     #[cold]
     #[track_caller]
     fn attempt(&self, f: impl FnOnce(OnceState)) {
-        let _running = self.running.lock();
-        let before = self.state();
+        let running = self.lock();
+        let before = running.state();
         if !before.is_completed() {
-            self.state.store(OnceState::InProgress as u8, Release);
+            running.set(OnceState::InProgress as u8);
             let mut attempt = Attempt {
-                once: self,
-                result: OnceState::Poisoned,
+                running,
+                result: OnceState::Poisoned as u8,
             };
             f(before);
-            attempt.result = OnceState::Done;
+            attempt.result = RETURNED;
         }
     }
 
@@ -149,24 +170,51 @@ impl Once {
     #[track_caller]
     fn wait_until(&self, settled: fn(OnceState) -> bool) {
         if !self.is_completed() {
-            let mut running = self.running.lock();
-            self.finished
-                .wait_while(&mut running, |_| !settled(self.state()));
-            assert!(self.is_completed(), "{POISONED}");
+            let running = self.lock();
+            while !settled(running.state()) {
+                // SAFETY: `running` stands for the hold.
+                unsafe { self.running.wait_on(&self.finished, None, true) };
+            }
+            let completed = running.state().is_completed();
+            drop(running);
+            assert!(completed, "{POISONED}");
         }
     }
 }
 
-/// Publishes the result of a closure, whether it returns or unwinds.
+/// A hold of a `Once`'s lock.
+struct Running<'a>(&'a Once);
+
+impl Running<'_> {
+    fn state(&self) -> OnceState {
+        if self.0.state.load(Relaxed) == RETURNED {
+            self.set(OnceState::Done as u8);
+        }
+        self.0.state()
+    }
+
+    fn set(&self, state: u8) {
+        self.0.state.store(state, Release);
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        // SAFETY: `Once::lock` took the hold that this stands for.
+        unsafe { self.0.running.unlock(Exclusive) };
+    }
+}
+
+/// Publishes the result of a closure, whether it returns or unwinds, and then unlocks.
 struct Attempt<'a> {
-    once: &'a Once,
-    result: OnceState,
+    running: Running<'a>,
+    result: u8,
 }
 
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        self.once.state.store(self.result as u8, Release);
-        self.once.finished.notify_all();
+        self.running.set(self.result);
+        self.running.0.finished.notify(usize::MAX);
     }
 }
 
