@@ -8,7 +8,7 @@
 //! parks is usually run as soon as it is woken.
 
 use crate::shim::MODEL;
-use crate::state::{Mode, State};
+use crate::state::Mode;
 use spanlock_base::clock::Nanos;
 
 /// A direct handoff idles the lock until its heir has a CPU, which on a busy host takes
@@ -166,17 +166,6 @@ impl Spin {
         pauses_left: 0,
         ..Spin::FIRST
     };
-
-    /// For a waiter that is not in the queue yet. If others have parked, the holder is probably slow or
-    /// off its CPU. A drain and a back-off show nothing of the kind: they make others park themselves.
-    #[inline]
-    pub(crate) fn first(mode: Mode, backed_off: bool, state: State, has_queue: bool) -> Spin {
-        if mode != Mode::Drain && !backed_off && state.is_contended() && has_queue {
-            Spin::NONE
-        } else {
-            Spin::FIRST
-        }
-    }
 
     /// None once the spin is over.
     #[inline]

@@ -144,8 +144,7 @@ impl Wait<'_> {
         if let Some(length) = back_off {
             self.back_off(length);
         }
-        let (state, has_queue) = (self.word.state(), self.word.has_queue());
-        let mut spin = Spin::first(self.mode, back_off.is_some(), state, has_queue);
+        let mut spin = Spin::FIRST;
         loop {
             self.sample_if_due();
             if attempt(self.word, &mut self.mode) {
