@@ -107,3 +107,40 @@ fn a_hold_can_be_ended_while_its_thread_exits() {
         assert!(!unlisted::remove(key(3)));
     });
 }
+
+/// The holder of a thread that is gone, and held `locks`.
+fn left_behind(locks: &[usize]) -> &'static Holder {
+    let holder = pool::take().unwrap();
+    holder.adopt();
+    assert!(locks.iter().all(|&lock| holder.list(key(lock), None)));
+    holder
+}
+
+/// Gives both back at once, and checks that the pool then has two empty holders to hand out.
+fn give_back_together(holders: [&'static Holder; 2]) {
+    let owned = holders.map(|holder| (holder, holder.owner()));
+    let threads =
+        owned.map(|(holder, owner)| thread::spawn(move || pool::give_back(holder, owner)));
+    threads
+        .into_iter()
+        .for_each(|thread| thread.join().unwrap());
+    let [first, second] = [(); 2].map(|()| pool::take().unwrap());
+    assert!(!std::ptr::eq(first, second) && first.is_empty() && second.is_empty());
+}
+
+#[test]
+fn a_holder_that_two_threads_reclaim_is_freed_once() {
+    model(|| give_back_together([left_behind(&[]); 2]));
+}
+
+#[test]
+fn threads_that_exit_together_with_holds_displace_one_holder_each() {
+    model(|| {
+        for holder in [left_behind(&[1]), left_behind(&[2])] {
+            pool::give_back(holder, holder.owner());
+        }
+        give_back_together([left_behind(&[3]), left_behind(&[4])]);
+        assert_eq!(listed(), [key(3), key(4)]);
+        assert!(unlisted::remove(key(1)) && unlisted::remove(key(2)));
+    });
+}
