@@ -183,7 +183,8 @@ static void trimming_returns_memory(void) {
     for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = fill(malloc(1024), 1024, 16, 1);
     for (size_t i = 0; i < COUNT(blocks); i++) free(blocks[i]);
     CHECK(malloc_trim(0) == 1);
-    CHECK(malloc_trim(0) == 0);
+    /* A chunk that was being pre-zeroed meanwhile may still arrive. */
+    for (int tries = 0; malloc_trim(0) != 0; tries++) CHECK(tries < 8);
     CHECK(resident_bytes() < before + (16 << 20));
 }
 
