@@ -192,6 +192,8 @@ impl Region {
         // SAFETY: the header was mapped just now, and nothing else refers to it.
         let region = unsafe { &mut *start.pointer::<Self>() };
         region.pool = pool;
+        // Under the pool's lock, a page fault would make all threads wait for any call to `mmap` or the like.
+        (region.chunks.iter_mut()).for_each(|chunk| *chunk.state.get_mut() = ChunkState::default());
         Some(region)
     }
 
