@@ -1,5 +1,8 @@
 //! Sandboxes: making the kernel refuse system calls to this process, and the heap inside one.
 
+use std::io::Read;
+use std::time::Duration;
+
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
 
 use super::blocks::{Block, heap_of, mixed_heap};
@@ -10,6 +13,7 @@ super::cases![
     Never service,
     Native a_hardened_service_takes_the_same_memory,
     Native without_proc_barely_touched_blocks_stay_out_of_memory,
+    Native the_background_thread_opens_no_file,
     Native a_service_that_drops_its_privileges_keeps_huge_pages_and_exact_stats,
 ];
 
@@ -110,6 +114,20 @@ fn without_proc_barely_touched_blocks_stay_out_of_memory() {
         assert_at_most(watch.resident(), 96 * MIB);
     }
     assert!(spanlock::stats().live >= small.len() * KIB);
+}
+
+/// A program that believes it has one thread may close any descriptor, or count on the lowest being free.
+fn the_background_thread_opens_no_file() {
+    spanlock::settings::set_release_delay(Duration::from_millis(40));
+    let _small = heap_of(8 * MIB, || 4 * KIB);
+    let before = kernel::threads();
+    let mut status = std::fs::File::open("/proc/self/status").unwrap();
+    let mut text = String::with_capacity(8 * KIB);
+    filter(libc::SYS_openat, None, libc::SECCOMP_RET_KILL_PROCESS);
+    let _sparse = Block::untouched(32 * MIB, 8, true);
+    std::thread::sleep(Duration::from_millis(500));
+    status.read_to_string(&mut text).unwrap();
+    assert!(text.contains(&format!("Threads:\t{}\n", before + 1)));
 }
 
 /// Such a process may not open its own page map.

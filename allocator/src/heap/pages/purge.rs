@@ -33,7 +33,9 @@ impl Store for Pool {
         if plan.slices != Scope::Nothing {
             self.sweep(plan.slices, outcome);
         }
-        if plan.collapse && os::huge_pages_allowed() && self.wants_huge_pages(0) {
+        // The kernel is not asked what a small pool has touched. That takes a descriptor, which a program
+        // that knows of no second thread may close, or count on being free.
+        if plan.collapse && os::huge_pages_allowed() && self.wants_huge_pages_with(|| 0) {
             outcome.slices_left |= self.collapse();
         }
     }

@@ -126,7 +126,8 @@ impl Pool {
         if grant.fresh() != 0 {
             grant = self.map(grant)?;
             budget::make_room(grant.fresh().count_ones() as usize * CHUNK);
-            let huge = self.wants_huge_pages(grant.run().len.bytes());
+            // Only a pool that is on huge pages has chunks made ready for it.
+            let huge = usage == Usage::Spare || self.wants_huge_pages(grant.run().len.bytes());
             self.finish(&mut grant, huge, huge && usage != Usage::Unknown);
         }
         if grant.opened_chunk && usage != Usage::Spare {
@@ -142,14 +143,17 @@ impl Pool {
     }
 
     /// Whether the pool is on huge pages once it has touched `more`.
-    pub(super) fn wants_huge_pages(&self, more: usize) -> bool {
+    fn wants_huge_pages(&self, more: usize) -> bool {
         let mapped = || (self.regions()).flat_map(|(region, maps)| region.stretches(maps.mapped));
-        let resident = || {
+        self.wants_huge_pages_with(|| {
             let residency = Residency::open();
             mapped().fold(more, |sum, (at, len)| {
                 sum + residency.bytes(at, len, Guess::Untouched)
             })
-        };
+        })
+    }
+
+    pub(super) fn wants_huge_pages_with(&self, resident: impl FnOnce() -> usize) -> bool {
         self.id == PoolId::Dense
             && policy::wants_huge_pages(self.held_bytes(), ON_SMALL_PAGES.load(Relaxed), resident)
     }
