@@ -51,11 +51,25 @@ static DRAINING: AtomicBool = AtomicBool::new(false);
 
 /// Whether the heap is emptying with no background thread, so that nothing should be kept for later.
 pub fn is_draining() -> bool {
-    DRAINING.load(Relaxed)
+    // A caller may set it just after another has started the thread, and then none comes by to clear it.
+    DRAINING.load(Relaxed) && !DOORBELL.has_listener()
 }
 
 pub fn set_draining(draining: bool) {
-    if draining != is_draining() {
+    if draining != DRAINING.load(Relaxed) {
         DRAINING.store(draining, Relaxed);
     }
+}
+
+#[test]
+fn a_caller_that_outlasts_the_start_of_the_thread_does_not_leave_the_heap_draining() {
+    // Another test may have started a real one.
+    let claimed = DOORBELL.claim();
+    set_draining(true);
+    let draining = is_draining();
+    set_draining(false);
+    if claimed {
+        DOORBELL.abandon();
+    }
+    assert!(!draining);
 }

@@ -57,7 +57,6 @@ fn start_thread_or_work(occasion: Occasion) {
     let (time, held) = (clock::now(), pages::held_bytes());
     let wanted = !policy::is_small(held) && schedule().wants_thread(time, DOORBELL.is_unanswered());
     if wanted && occasion != Occasion::CFree && settings::background_thread() && may_start(time) {
-        pages::set_draining(false);
         if !DOORBELL.claim() || thread::spawn(OPTIONS, main).is_ok() {
             return;
         }
@@ -138,6 +137,8 @@ fn main() {
     }
     DOORBELL.abandon();
     DOORBELL.ring(Reasons::FREED);
+    // Those who freed memory until now left it to this thread.
+    release_excess(clock::now(), pages::held_bytes());
 }
 
 pub fn pass_lock(fork: &Fork) {
