@@ -15,10 +15,13 @@ super::cases![
     Native pre_zeroing_does_not_hold_up_the_release_of_other_memory,
     Native a_burst_with_survivors_returns_for_good,
     Native a_chunk_that_fills_again_becomes_a_huge_page_again,
+    Native a_split_chunk_that_was_released_comes_back_as_a_huge_page,
+    Native a_split_chunk_is_released_though_new_mappings_are_locked,
     Native a_fragmented_heap_needs_few_mappings,
     Native release_returns_memory_at_once,
     Never burst_without_the_thread,
     Native without_the_thread_callers_do_its_work,
+    Native a_thread_that_has_to_end_leaves_no_burst_behind,
     Never refill_loop,
     Native memory_is_kept_for_the_release_delay,
 ];
@@ -123,6 +126,25 @@ fn a_chunk_that_fills_again_becomes_a_huge_page_again() {
     survivors.iter().for_each(Block::check);
 }
 
+fn a_split_chunk_that_was_released_comes_back_as_a_huge_page() {
+    let survivors = survivors(64 * MIB, KIB, MIB);
+    spanlock::release();
+    drop(survivors);
+    spanlock::release();
+    let _refill = heap_of(64 * MIB, || KIB);
+    assert!(!can_check_huge_pages() || kernel::on_huge_pages() >= 48 * MIB);
+}
+
+fn a_split_chunk_is_released_though_new_mappings_are_locked() {
+    let survivors = survivors(64 * MIB, KIB, MIB);
+    spanlock::release();
+    drop(survivors);
+    assert_eq!(unsafe { libc::mlockall(libc::MCL_FUTURE) }, 0);
+    spanlock::release();
+    assert_eq!(unsafe { libc::munlockall() }, 0);
+    kernel::assert_at_most(kernel::anonymous(), 16 * MIB);
+}
+
 fn a_fragmented_heap_needs_few_mappings() {
     let heap = (0..4 * GIB / (128 * KIB)).map(|_| Block::untouched(128 * KIB, 8, false).unwrap());
     let mut heap: Vec<_> = heap.collect();
@@ -182,6 +204,14 @@ fn without_the_thread_callers_do_its_work() {
         "burst_without_the_thread",
         &[("SPANLOCK_BACKGROUND_THREAD", "off")],
     );
+}
+
+fn a_thread_that_has_to_end_leaves_no_burst_behind() {
+    spanlock::settings::set_release_delay(Duration::from_secs(8));
+    let watch = Watch::new();
+    drop(heap_of(256 * MIB, || 4 * KIB));
+    spanlock::settings::set_background_thread(false);
+    watch.falls_below(48 * MIB);
 }
 
 fn refill_loop() {

@@ -202,6 +202,29 @@ pub unsafe fn discard(start: Address, len: usize) -> bool {
     discarding_zeroes() && unsafe { dont_need(start, len) }
 }
 
+/// Maps a discarded huge page's worth anew. Unless it is recent, the kernel keeps the table of small pages
+/// that were discarded, and gives no huge page where there is a table. Returns whether it is still mapped.
+///
+/// This takes two steps, since a `MAP_FIXED` that fails does not say whether the range is still ours.
+///
+/// # Safety
+///
+/// The range is the caller's, and holds nothing of value.
+pub unsafe fn drop_page_table(start: Address, was_huge: bool) -> bool {
+    // SAFETY: the caller gives the contents up, and is told if the range is gone.
+    if !unsafe { unmap(start, HUGE_PAGE) } {
+        return true;
+    }
+    if map_at(start, HUGE_PAGE).is_err() {
+        return false;
+    }
+    // Advised as before, it merges with the same neighbours.
+    choose_pages(start, HUGE_PAGE, was_huge);
+    // After `mlockall(MCL_FUTURE)` a new mapping is resident and locked, though the old one was not.
+    // SAFETY: as above, and the range is ours again.
+    unsafe { dont_need(start, HUGE_PAGE) || !unmap(start, HUGE_PAGE) }
+}
+
 unsafe fn dont_need(start: Address, len: usize) -> bool {
     // SAFETY: the caller gives the contents up.
     errno::keep(|| unsafe { libc::madvise(start.pointer(), len, libc::MADV_DONTNEED) }) == 0

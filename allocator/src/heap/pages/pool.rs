@@ -2,7 +2,7 @@
 //!
 //! Slices are marked as used while a system call works on them, so that no lock is held meanwhile.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::page_heap::{Grant, PageHeap};
 use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, PoolId, Region, Run, SLICE, bits};
@@ -28,6 +28,8 @@ pub struct Pool {
     spare: AtomicUsize,
     /// The bytes of all the runs ever freed, which wraps. Written under the lock.
     freed: AtomicUsize,
+    /// After a fork, a write on either side splits a huge page without our knowing.
+    forked: AtomicBool,
 }
 
 /// Spans, and large blocks that are likely to be filled.
@@ -43,6 +45,7 @@ impl Pool {
             held: AtomicUsize::new(0),
             spare: AtomicUsize::new(0),
             freed: AtomicUsize::new(0),
+            forked: AtomicBool::new(false),
         }
     }
 
@@ -64,6 +67,7 @@ impl Pool {
     }
 
     pub(super) fn pass_lock(&self, fork: &Fork) {
+        self.forked.store(true, Relaxed);
         fork.pass(&self.heap);
     }
 
@@ -155,25 +159,30 @@ impl Pool {
         unmap: bool,
         due: impl FnOnce(&PageHeap) -> bool,
     ) -> bool {
-        let held = self.with(|heap| {
+        let Some(was_huge) = self.with(|heap| {
             let maps = heap[&chunk.region().maps];
             let due = maps.empty & maps.mapped & chunk.bit() != 0 && due(heap);
-            due.then(|| heap.begin_release(chunk, u64::MAX)).is_some()
-        });
-        if held {
-            // SAFETY: the chunk is held and has no blocks, so neither it nor its descriptors are in use.
-            let (discarded, unmapped) = unsafe {
-                if let Some(page) = chunk.descriptor_page() {
-                    os::discard(page, os::MIN_PAGE);
-                }
-                let discarded = !unmap && os::discard(chunk.start(), CHUNK);
+            due.then(|| heap.begin_release(chunk, u64::MAX))
+        }) else {
+            return false;
+        };
+        let maybe_split = !was_huge || self.forked.load(Relaxed);
+        let renew = maybe_split && self.id == PoolId::Dense && os::huge_pages_allowed();
+        // SAFETY: the chunk is held and has no blocks, so neither it nor its descriptors are in use.
+        let (discarded, unmapped) = unsafe {
+            if let Some(page) = chunk.descriptor_page() {
+                os::discard(page, os::MIN_PAGE);
+            }
+            if !unmap && os::discard(chunk.start(), CHUNK) {
+                (true, renew && !os::drop_page_table(chunk.start(), was_huge))
+            } else {
                 // Locked memory cannot be discarded, but it can be unmapped.
-                (discarded, !discarded && os::unmap(chunk.start(), CHUNK))
-            };
-            let zero = if discarded || unmapped { u64::MAX } else { 0 };
-            self.with(|heap| heap.end_release(chunk, u64::MAX, zero, unmapped));
-        }
-        held
+                (false, os::unmap(chunk.start(), CHUNK))
+            }
+        };
+        let zero = if discarded || unmapped { u64::MAX } else { 0 };
+        self.with(|heap| heap.end_release(chunk, u64::MAX, zero, unmapped));
+        true
     }
 
     /// Releases the free pages among the slices that `pick` gives. Returns their bytes, and whether that
