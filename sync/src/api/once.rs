@@ -2,8 +2,9 @@
 
 use crate::lock::Lock;
 use crate::queue::Condition;
-use crate::shim::atomic::AtomicU8;
+use crate::shim::atomic::AtomicU32;
 use crate::shim::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::shim::futex;
 use crate::state::Mode::Exclusive;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -45,15 +46,19 @@ impl OnceState {
 
 /// Runs an initialiser once, with the methods of `parking_lot::Once`.
 pub struct Once {
-    /// An `OnceState` or [`RETURNED`]. It changes only under `running`.
-    state: AtomicU8,
+    /// An `OnceState`, [`RETURNED`] or [`AWAITED`]. Until a closure has returned, it changes only
+    /// under `running`.
+    state: AtomicU32,
     running: Lock<false>,
     finished: Condition,
 }
 
 /// The closure has returned, but its thread may not have unlocked yet. Whoever is told `Done` may
-/// free the `Once`, so it takes the next holder of the lock to say so.
-const RETURNED: u8 = OnceState::Done as u8 + 1;
+/// free the `Once`, so saying so is the last thing that the thread does to it.
+const RETURNED: u32 = DONE + 1;
+/// The same, and threads may be asleep on `state`.
+const AWAITED: u32 = DONE + 2;
+const DONE: u32 = OnceState::Done as u32;
 
 impl UnwindSafe for Once {}
 impl RefUnwindSafe for Once {}
@@ -77,27 +82,39 @@ impl Once {
 
     const_fn! {
         fn in_state(state: OnceState) -> Once {
-            Once { state: AtomicU8::new(state as u8), running: Lock::new(), finished: Condition::new() }
+            Once { state: AtomicU32::new(state as u32), running: Lock::new(), finished: Condition::new() }
         }
     }
 
     /// How far it has got.
     #[inline]
     pub fn state(&self) -> OnceState {
-        // Acquire: pairs with the Release in `Running::set`.
+        // Acquire: pairs with the Release in `Running::set` and `say_done`.
         match self.state.load(Acquire) {
-            state if state == OnceState::Done as u8 => OnceState::Done,
-            state => self.unsettled_state(state),
+            DONE => OnceState::Done,
+            state if state == OnceState::New as u32 => OnceState::New,
+            state if state == OnceState::Poisoned as u32 => OnceState::Poisoned,
+            _ => OnceState::InProgress,
         }
     }
 
-    #[cold]
-    fn unsettled_state(&self, state: u8) -> OnceState {
-        match state {
-            state if state == OnceState::New as u8 => OnceState::New,
-            state if state == OnceState::Poisoned as u8 => OnceState::Poisoned,
-            RETURNED => self.lock().state(),
-            _ => OnceState::InProgress,
+    /// For the thread whose closure has returned, when it has unlocked.
+    fn say_done(&self) {
+        let state = &raw const self.state;
+        if self.state.swap(DONE, Release) == AWAITED {
+            futex::wake(state);
+        }
+    }
+
+    /// For any other thread that has seen the closure return. It waits for the rest of one unlock.
+    fn until_done(&self) {
+        if !self.is_completed() {
+            _ = (self.state).compare_exchange(RETURNED, AWAITED, Relaxed, Relaxed);
+            while !self.is_completed() {
+                futex::wait(&self.state, AWAITED, None);
+            }
+            // Each sleeper wakes the next.
+            futex::wake(&self.state);
         }
     }
 
@@ -141,15 +158,19 @@ impl Once {
     fn attempt(&self, f: impl FnOnce(OnceState)) {
         let running = self.lock();
         let before = running.state();
-        if !before.is_completed() {
-            running.set(OnceState::InProgress as u8);
-            let mut attempt = Attempt {
-                running,
-                result: OnceState::Poisoned as u8,
-            };
-            f(before);
-            attempt.result = RETURNED;
+        if before.is_completed() {
+            drop(running);
+            return self.until_done();
         }
+        running.set(OnceState::InProgress as u32);
+        let mut attempt = Attempt {
+            running,
+            result: OnceState::Poisoned as u32,
+        };
+        f(before);
+        attempt.result = RETURNED;
+        drop(attempt);
+        self.say_done();
     }
 
     /// Waits until a closure has returned.
@@ -178,6 +199,7 @@ impl Once {
             let completed = running.state().is_completed();
             drop(running);
             assert!(completed, "{POISONED}");
+            self.until_done();
         }
     }
 }
@@ -186,14 +208,15 @@ impl Once {
 struct Running<'a>(&'a Once);
 
 impl Running<'_> {
+    /// `Done` as soon as a closure has returned.
     fn state(&self) -> OnceState {
-        if self.0.state.load(Relaxed) == RETURNED {
-            self.set(OnceState::Done as u8);
+        match self.0.state.load(Relaxed) {
+            RETURNED | AWAITED => OnceState::Done,
+            _ => self.0.state(),
         }
-        self.0.state()
     }
 
-    fn set(&self, state: u8) {
+    fn set(&self, state: u32) {
         self.0.state.store(state, Release);
     }
 }
@@ -208,7 +231,7 @@ impl Drop for Running<'_> {
 /// Publishes the result of a closure, whether it returns or unwinds, and then unlocks.
 struct Attempt<'a> {
     running: Running<'a>,
-    result: u8,
+    result: u32,
 }
 
 impl Drop for Attempt<'_> {
@@ -229,5 +252,27 @@ impl fmt::Debug for Once {
         f.debug_struct("Once")
             .field("state", &self.state())
             .finish()
+    }
+}
+
+#[cfg(all(test, not(spanlock_loom)))]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    /// The initialiser's unlock may hand the lock to a waiter that the child of a `fork` does not have.
+    #[test]
+    fn after_a_call_has_returned_nothing_waits_for_the_lock() {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(|| ());
+        let _heir = ONCE.lock();
+        let (sender, answer) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            ONCE.call_once(|| unreachable!());
+            ONCE.wait();
+            sender.send(ONCE.state())
+        });
+        let answer = answer.recv_timeout(Duration::from_secs(30));
+        assert_eq!(answer, Ok(OnceState::Done));
     }
 }
