@@ -9,15 +9,16 @@ mod once;
 use crate::holds::{self, Holder};
 use crate::inner::{InnerLock, LockClass};
 use crate::lock::Lock;
-use crate::policy::LONGEST_AS_HEAD;
+use crate::policy::{LONGEST_AS_HEAD, STARVATION_THRESHOLD};
 use crate::queue::for_each_waiter;
 use crate::queue::{Condition, Outcome};
+use crate::raw::acquire;
 use crate::recorder::World;
 use crate::state::Mode::{self, Exclusive, Recursive, Shared, Upgradable};
 use crate::state::State;
 use loom::cell::Cell;
 use loom::thread;
-use once::Once;
+use once::{Once, OnceState};
 use std::cell::UnsafeCell;
 use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
@@ -43,6 +44,11 @@ const SLOW: Timing = Timing {
     tick: LONGEST_AS_HEAD.0,
     threshold: 0,
     recording: true,
+};
+/// Waiters queue at once, and are starving only when they have lost to a barger.
+const LOSING: Timing = Timing {
+    tick: STARVATION_THRESHOLD.0,
+    ..SLOW
 };
 /// Waiters spin first, and leave pending charges.
 const SAMPLED: Timing = Timing {
@@ -212,6 +218,23 @@ fn mutex_with_a_barger() {
 }
 
 #[test]
+fn a_waiter_that_has_lost_is_handed_the_lock() {
+    const THRICE: Body = |locks| (0..3).for_each(|_| locks.hold(Exclusive));
+    model(LOSING, 4, &[THRICE, WRITE], value_is::<4>);
+    model(LOSING, 4, &[THRICE, READ], value_is::<3>);
+}
+
+#[test]
+fn a_waiter_that_backs_off_still_gets_in() {
+    const BACK_OFF: Body = |locks| {
+        acquire::assume_thrashing();
+        locks.hold(Exclusive);
+    };
+    model(SAMPLED, 4, &[BACK_OFF, BACK_OFF], value_is::<2>);
+    model(SAMPLED, 2, &[READ, BACK_OFF, BACK_OFF], value_is::<2>);
+}
+
+#[test]
 fn mutex_with_three_threads() {
     for timing in [FAST, SLOW, OFF] {
         model(timing, 3, &[WRITE, WRITE, WRITE], value_is::<3>);
@@ -302,6 +325,14 @@ fn a_recursive_read_passes_a_waiting_writer() {
 }
 
 #[test]
+fn a_reader_may_enter_while_the_last_one_unlocks() {
+    const PASS: Body = |locks| locks.hold(Recursive);
+    for timing in [FAST, OFF] {
+        model(timing, 2, &[PASS, WRITE, PASS], value_is::<1>);
+    }
+}
+
+#[test]
 fn condvar_loses_no_notification() {
     const AWAIT: Body = |locks| _ = locks.await_value(None);
     const NOTIFY_ALL: Body = |locks| {
@@ -387,6 +418,7 @@ fn no_unlock_touches_a_lock_that_it_has_freed() {
 
 const INITIALISE: Body = |locks| {
     locks.once.get().call_once(|| locks.touch(Exclusive));
+    assert!(locks.once.get().is_completed());
     value_is::<1>(locks);
 };
 
@@ -394,11 +426,12 @@ const INITIALISE: Body = |locks| {
 fn once_runs_one_closure_and_shows_it_to_all() {
     const WAIT: Body = |locks| {
         locks.once.get().wait();
+        assert!(locks.once.get().is_completed());
         value_is::<1>(locks);
     };
-    model(FAST, 2, &[INITIALISE, INITIALISE, WAIT], |locks| {
-        assert!(locks.once.get().is_completed());
-    });
+    for timing in [FAST, SLOW] {
+        model(timing, 2, &[INITIALISE, INITIALISE, WAIT], NOTHING);
+    }
 }
 
 #[test]
@@ -409,5 +442,13 @@ fn whoever_sees_a_once_completed_may_free_it() {
             locks.once.reuse(Once::new());
         }
     };
-    model(OFF, 4, &[INITIALISE, FREE], NOTHING);
+    const CALL: Body = |locks| locks.once.get().call_once(|| locks.touch(Exclusive));
+    const CALL_AND_FREE: Body = |locks| {
+        if locks.once.get().state() == OnceState::InProgress {
+            locks.once.get().call_once(|| unreachable!());
+            locks.once.reuse(Once::new());
+        }
+    };
+    model(OFF, 4, &[CALL, FREE], NOTHING);
+    model(OFF, 4, &[CALL, CALL_AND_FREE], NOTHING);
 }

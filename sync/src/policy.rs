@@ -90,6 +90,13 @@ impl Thrashing {
         trial_time: Nanos(0),
     };
 
+    #[cfg(all(test, spanlock_loom))]
+    pub(crate) const FOUND: Thrashing = Thrashing {
+        back_off: SHORTEST_BACK_OFF,
+        waits_left: 1,
+        ..Thrashing::NO
+    };
+
     /// Notes that a wait begins, and returns for how long it is to leave the lock alone.
     #[inline]
     pub(crate) fn begin_wait(&mut self, recent: Recent, is_rwlock: bool) -> Option<Nanos> {

@@ -116,6 +116,12 @@ local! {
     static THRASHING: Cell<Thrashing> = Cell::new(Thrashing::NO);
 }
 
+/// Has this thread's next wait back off. No model is long enough for a trial.
+#[cfg(all(test, spanlock_loom))]
+pub(crate) fn assume_thrashing() {
+    THRASHING.with(|slot| slot.set(Thrashing::FOUND));
+}
+
 /// One thread's wait for one lock.
 struct Wait<'a> {
     word: &'a Word,
