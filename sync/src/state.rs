@@ -28,6 +28,14 @@ pub(crate) enum Mode {
 }
 
 impl Mode {
+    pub(crate) const ALL: [Mode; 5] = [
+        Mode::Exclusive,
+        Mode::Drain,
+        Mode::Shared,
+        Mode::Recursive,
+        Mode::Upgradable,
+    ];
+
     /// What a holder in this mode adds to the state.
     #[inline]
     pub(crate) const fn bits(self) -> u32 {

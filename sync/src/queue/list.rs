@@ -37,7 +37,7 @@ pub(crate) struct Waiter {
     /// What it asked of the lock. None on a condition variable.
     pub(crate) request: Option<Request>,
     pub(crate) started: Nanos,
-    /// What it is waiting for now.
+    /// What it is waiting for now. It does not change while the waiter is parked.
     pub(crate) mode: Cell<Mode>,
     pub(crate) stack: Cell<Option<StackId>>,
     /// The lock is already its own in `mode`. Written in the bucket; read outside as a hint.
@@ -131,7 +131,8 @@ impl Drop for NoUnwind {
 pub(crate) struct Queue {
     head: Option<WaiterRef>,
     tail: Option<WaiterRef>,
-    parked: u32,
+    /// How many are parked, by what they wait for.
+    parked: [u32; Mode::ALL.len()],
     /// Spares each unlock a walk past all who have been woken and still wait for a CPU.
     first_parked: Option<WaiterRef>,
     /// When the head became the head, by the account's clock.
@@ -147,7 +148,7 @@ impl Queue {
     pub(super) const EMPTY: Queue = Queue {
         head: None,
         tail: None,
-        parked: 0,
+        parked: [0; Mode::ALL.len()],
         first_parked: None,
         head_since: Nanos(0),
         drainer: None,
@@ -169,14 +170,21 @@ impl Queue {
     }
 
     pub(crate) fn has_parked(&self) -> bool {
-        self.parked != 0
+        self.first_parked.is_some()
     }
 
-    /// Oldest first.
-    pub(crate) fn parked_waiters(&self) -> impl Iterator<Item = WaiterRef> + use<> {
+    /// Those parked for a `wanted` mode, oldest first. The walk ends at the last of them, so that
+    /// finding none costs nothing however long the queue is.
+    #[inline]
+    pub(crate) fn parked_for<F: Fn(Mode) -> bool>(
+        &self,
+        wanted: F,
+    ) -> impl Iterator<Item = WaiterRef> + use<F> {
+        let modes = Mode::ALL.into_iter().filter(|&mode| wanted(mode));
+        let count: u32 = modes.map(|mode| self.parked[mode as usize]).sum();
         std::iter::successors(self.first_parked, |waiter| waiter.next.get())
-            .filter(|waiter| waiter.is_parked())
-            .take(self.parked as usize)
+            .filter(move |waiter| waiter.is_parked() && wanted(waiter.mode.get()))
+            .take(count as usize)
     }
 
     pub(crate) fn waiters(&self) -> impl Iterator<Item = WaiterRef> + use<> {
@@ -228,7 +236,7 @@ impl Queue {
     /// Notes that one of this queue's waiters is about to park.
     pub(crate) fn mark_parked(&mut self, waiter: WaiterRef) {
         waiter.parked.set(true);
-        self.parked += 1;
+        self.parked[waiter.mode.get() as usize] += 1;
         if (self.first_parked).is_none_or(|first| waiter.rank.get() < first.rank.get()) {
             self.first_parked = Some(waiter);
         }
@@ -239,8 +247,8 @@ impl Queue {
     pub(crate) fn mark_awake(&mut self, waiter: &Waiter) -> bool {
         let was_parked = waiter.parked.replace(false);
         if was_parked {
-            self.parked -= 1;
-            self.first_parked = self.parked_waiters().next();
+            self.parked[waiter.mode.get() as usize] -= 1;
+            self.first_parked = self.parked_for(|_| true).next();
         }
         was_parked
     }
@@ -275,5 +283,36 @@ impl WakeList {
             // SAFETY: the waiter stays until it has consumed this unpark.
             unsafe { Parker::unpark(&raw const (*waiter.0.as_ptr()).parker) };
         }
+    }
+}
+
+#[cfg(all(test, not(spanlock_loom)))]
+mod tests {
+    use super::*;
+
+    /// Every reader that parks behind a claim looks for a recursive one to wake.
+    #[test]
+    fn a_search_for_parked_waiters_goes_no_further_than_the_last_that_it_wants() {
+        let waiters = Vec::from_iter((0..1_000).map(|_| Waiter::new(1, None, Nanos(0), false)));
+        waiters.iter().for_each(|it| it.mode.set(Mode::Shared));
+        waiters[2].mode.set(Mode::Recursive);
+        let mut queue = Queue::EMPTY;
+        for waiter in &waiters {
+            // SAFETY: the waiters outlive the queue, and nobody unparks them.
+            let waiter = unsafe { queue.push(waiter) };
+            queue.mark_parked(waiter);
+        }
+        let found_and_visited = |queue: &Queue| {
+            let asked = std::cell::Cell::new(0);
+            let found = queue.parked_for(|mode| {
+                asked.set(asked.get() + 1);
+                mode == Mode::Recursive
+            });
+            asked.set(0);
+            (found.count(), asked.get())
+        };
+        assert_eq!(found_and_visited(&queue), (1, 3));
+        queue.mark_awake(&waiters[2]);
+        assert_eq!(found_and_visited(&queue), (0, 0));
     }
 }

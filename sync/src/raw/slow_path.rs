@@ -218,12 +218,12 @@ impl<'a> SlowPath<'a> {
         if state.is_held_exclusively() {
             return;
         }
-        let is_admitted = |waiter: &WaiterRef| state.admits(waiter.mode.get());
-        let mut admitted = self.queue.parked_waiters().filter(is_admitted);
+        let mut admitted = self.queue.parked_for(|mode| state.admits(mode));
         let Some(first) = admitted.next() else { return };
         self.queue.wake(first);
         if first.mode.get() != Mode::Exclusive {
-            for reader in admitted.filter(|waiter| waiter.mode.get().is_shared()) {
+            let joins = |mode: Mode| mode.is_shared() && state.admits(mode);
+            for reader in self.queue.parked_for(joins) {
                 self.queue.wake(reader);
             }
         }
