@@ -21,6 +21,7 @@
 //! | Replace std's locks | [`poison`] |
 //! | Replace tokio's locks | `tokio`, with the feature of that name |
 //! | See who made whom wait, and where memory went | `profile` and `live_locks`, with the default feature `profile` |
+//! | See what every thread is doing | `threads`, with the same feature |
 //! | Serve all that over HTTP | `serve` with the feature `http`, or `axum_router` with `axum` |
 //! | Change a default | [`settings`] |
 //!

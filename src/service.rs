@@ -1,8 +1,8 @@
 //! The live view and the routes, with the async locks joined to them.
 
-pub use spanlock_service::LiveLocks;
 #[cfg(feature = "http")]
 pub use spanlock_service::Server;
+pub use spanlock_service::{LiveLocks, Threads};
 
 const ASYNC_LOCKS: spanlock_service::AsyncLocks = cfg_select! {
     feature = "tokio" => crate::tokio::waited_locks,
@@ -27,7 +27,21 @@ pub fn live_locks() -> LiveLocks {
     spanlock_service::live_locks(ASYNC_LOCKS)
 }
 
-/// Serves the profiles, the live view of locks, and the memory figures over HTTP.
+/// Looks at every thread of the process: its name, its state and its stack.
+///
+/// A sleeping thread is read from `/proc`, and notices nothing. A running one takes its own stack
+/// on one `SIGPROF`, and is given half a second for that. Where a stack cannot be had, the text says
+/// why. It takes none of the application's locks. It needs Linux, on x86-64 or aarch64.
+///
+/// ```
+/// eprintln!("{}", spanlock::threads());
+/// ```
+#[must_use]
+pub fn threads() -> Threads {
+    spanlock_service::threads()
+}
+
+/// Serves the profiles, the live view of locks and threads, and the memory figures over HTTP.
 ///
 /// Open `/debug/pprof/` in a browser for a list of the routes. The server has its own threads
 /// and takes none of the application's locks, so it answers while the service is wedged.
@@ -53,8 +67,8 @@ pub fn serve(address: impl std::net::ToSocketAddrs) -> std::io::Result<Server> {
 
 /// The routes of [`serve`], to mount behind a service's own authentication.
 ///
-/// It has `/debug/pprof/…`, `/debug/locks`, `/debug/memory` and `/metrics`, and its links are
-/// relative, so it may be merged or nested. Nest it if the service has a `/metrics` already.
+/// It has `/debug/pprof/…`, `/debug/locks`, `/debug/threads`, `/debug/memory` and `/metrics`, and
+/// its links are relative, so it may be merged or nested. Nest it if the service has a `/metrics` already.
 ///
 /// The work is done on threads of the router's own: it uses neither the executor nor its
 /// blocking pool. Requests still arrive through the executor, so prefer `serve` for a view

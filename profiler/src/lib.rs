@@ -19,8 +19,8 @@
 //! | `lifecycle` | Writes the files at exit | Yes |
 //! | `export` | Copies the sites, names and trims their stacks, writes and reads pprof's format | Yes |
 //! | `record` | Decides what to sample, and counts it | Never |
-//! | `unwind` | Takes a stack | Never, on Linux for x86-64 and aarch64 |
-//! | `os`, `wait`, `hash` | System calls, and small types | Only to list threads |
+//! | `unwind` | Takes a stack | On Linux for x86-64 and aarch64, only for another thread's |
+//! | `os`, `wait`, `hash` | System calls, and small types | Only to read `/proc` |
 //!
 //! The recorder runs inside `malloc`, inside unlocks and in a signal handler. So it takes no lock and
 //! never calls the dynamic loader's locking functions either. It has nothing to deadlock on or to

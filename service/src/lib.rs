@@ -1,5 +1,5 @@
-//! The live view of locks, and the routes that serve it with the profiles. This crate is internal: depend
-//! on `spanlock`.
+//! The live view of locks and threads, and the routes that serve it with the profiles. This crate is
+//! internal: depend on `spanlock`.
 //!
 //! A request takes the same way whoever received it:
 //!
@@ -29,7 +29,7 @@ mod server;
 #[cfg(feature = "http")]
 mod workers;
 
-pub use live::{AsyncLocks, LiveLocks, live_locks};
+pub use live::{AsyncLocks, LiveLocks, Threads, live_locks, threads};
 #[cfg(feature = "axum")]
 pub use router::axum_router;
 #[cfg(feature = "http")]

@@ -36,6 +36,7 @@ pub fn axum_router<S: Clone + Send + Sync + 'static>(async_locks: AsyncLocks) ->
         "/debug/pprof/",
         "/debug/pprof/{*name}",
         "/debug/locks",
+        "/debug/threads",
         "/debug/memory",
         "/metrics",
     ]

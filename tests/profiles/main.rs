@@ -2,6 +2,8 @@
 
 #![cfg(all(target_os = "linux", feature = "profile"))]
 
+#[path = "../support/child.rs"]
+mod child;
 #[cfg(feature = "cpu")]
 mod cpu;
 #[cfg(feature = "cpu")]
@@ -16,6 +18,7 @@ mod leaves;
 mod process;
 mod settings;
 mod stacks;
+mod threads;
 mod waits;
 mod watch;
 

@@ -24,6 +24,8 @@ ROUTES = {
     "/debug/pprof/goroutine": b"goroutine",
     "/debug/pprof/cmdline": b"tour",
     "/debug/locks": b'"sum"',
+    "/debug/threads": b"asleep in read\n  thread \"tour\"",
+    "/debug/pprof/goroutine?debug=2": HOLDER,
     "/debug/memory": b"resident",
     "/metrics": b'lock="sum"',
 }

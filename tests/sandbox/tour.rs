@@ -83,6 +83,7 @@ fn main() -> io::Result<()> {
                 }
             });
         }
+        assert!(spanlock::threads().to_string().contains("in tour::main"));
         println!("{} {}", server.local_addr(), peak.unwrap_or_default());
         let ended = io::read_to_string(io::stdin());
         done.store(true, Relaxed);

@@ -12,6 +12,8 @@ mod process;
 mod router;
 mod routes;
 mod support;
+#[cfg(target_os = "linux")]
+mod threads;
 
 #[global_allocator]
 static ALLOC: spanlock::Allocator = spanlock::Allocator::new();

@@ -90,6 +90,7 @@ fn collections_do_not_block_the_executor_and_end_when_their_clients_leave() {
     let streams = fill_collections(client, "/admin");
     assert_eq!(client.get("/ping").text(), "pong");
     assert_eq!(client.get("/admin/debug/locks").status, 200);
+    assert_eq!(client.get("/admin/debug/threads").status, 200);
     drop(streams);
     wait_until("a place is free", || {
         client.get("/admin/debug/pprof/block").status == 200

@@ -4,7 +4,7 @@
 //! copies its `samples` out of the recorder. A `profile` is such a row with its samples. `symbolizer`
 //! names the addresses through `symbols`, trims each stack by the rules of `origin`, and merges what
 //! has become equal. The result is `symbolized`: it needs neither the process nor its files, and so
-//! is also what reading a file gives. `text` prints one.
+//! is also what reading a file gives. `text` prints one. `threads` takes the present stack of each thread.
 //!
 //! Every entry point that looks at this process runs [`unrecorded`], and none makes a recording
 //! thread wait.
@@ -22,6 +22,7 @@ mod symbolized;
 mod symbolizer;
 mod symbols;
 mod text;
+mod threads;
 mod waits;
 
 pub(crate) use files::{Written, write_files};
@@ -30,6 +31,7 @@ pub use profile::{Profile, collect, cpu, snapshot, symbolize, write_text};
 pub use samples::TRUNCATED_FRAME;
 pub use symbolized::{Frame, Sample, Symbolized};
 pub use symbolizer::{frames, frames_of, symbols};
+pub use threads::{ThreadDump, ThreadRecord, ThreadState, all_threads, threads_by_id};
 pub use waits::{Histogram, LongWait, longest_waits, wait_histograms};
 
 pub use crate::record::thread::unrecorded;

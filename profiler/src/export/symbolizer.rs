@@ -158,12 +158,7 @@ impl<'a> Builder<'a> {
     /// The ids of a stack's locations.
     fn stack(&mut self, mut stack: &[u64], trim: bool) -> Vec<u64> {
         let symbols = self.symbols;
-        let origins = |&address: &u64| {
-            let (mapping, lines) = symbols.at(address);
-            let origin = |index| lines.get(index).map(|line: &Line| line.function.origin);
-            (0..lines.len().max(1))
-                .map(move |index| (origin(index).unwrap_or(Origin::Unknown), mapping))
-        };
+        let origins = |&address: &u64| origins(symbols, address);
         let to_trim = trim.then(|| origin::frames_to_trim(stack.iter().flat_map(origins)));
         let mut to_trim = to_trim.unwrap_or(0);
         while let Some((leaf, callers)) = stack.split_first()
@@ -229,14 +224,47 @@ pub fn frames_of(stacks: &[StackId]) -> Vec<Vec<Frame>> {
     unrecorded(|| {
         let stacks: Vec<Stack> = stacks.iter().copied().map(lock_stack).collect();
         let symbols = resolve(stacks.iter(), &HashMap::new());
-        let mut builder = Builder::new(&symbols);
-        builder.message.sample = Vec::from_iter(stacks.iter().map(|stack| proto::Sample {
-            location_id: builder.stack(stack, true),
-            ..Default::default()
-        }));
-        let profile = Symbolized::new(builder.message, HashMap::new());
-        Vec::from_iter(profile.samples().map(|sample| sample.frames().collect()))
+        name(&stacks, &symbols, true)
     })
+}
+
+/// The frames of each stack. Of each run of std's and our frames only the outermost is left, which is
+/// the function that the program called.
+pub(super) fn outlines(stacks: &[Stack]) -> Vec<Vec<Frame>> {
+    let symbols = resolve(stacks.iter(), &HashMap::new());
+    let outline = |(stack, frames): (&Stack, Vec<Frame>)| {
+        let origins = stack.iter().flat_map(|&address| origins(&symbols, address));
+        // `catch_unwind` calls a function that the compiler makes, in no crate.
+        let is_inner = |((origin, _), frame): (_, &Frame)| {
+            matches!(origin, Origin::Std | Origin::Ours) || frame.function == "__rust_try"
+        };
+        let inner = Vec::from_iter(origins.zip(&frames).map(is_inner));
+        let is_kept = |index: usize| inner.get(index..index + 2) != Some(&[true, true]);
+        let frames = frames.into_iter().enumerate();
+        Vec::from_iter(frames.filter_map(|(index, frame)| is_kept(index).then_some(frame)))
+    };
+    let named = name(stacks, &symbols, false);
+    stacks.iter().zip(named).map(outline).collect()
+}
+
+fn name(stacks: &[Stack], symbols: &Symbols, trim: bool) -> Vec<Vec<Frame>> {
+    let mut builder = Builder::new(symbols);
+    builder.message.sample = Vec::from_iter(stacks.iter().map(|stack| proto::Sample {
+        location_id: builder.stack(stack, trim),
+        ..Default::default()
+    }));
+    let profile = Symbolized::new(builder.message, HashMap::new());
+    Vec::from_iter(profile.samples().map(|sample| sample.frames().collect()))
+}
+
+/// Whose code each frame at an address is, with the index of its mapping.
+fn origins(
+    symbols: &Symbols,
+    address: u64,
+) -> impl ExactSizeIterator<Item = (Origin, Option<usize>)> {
+    let (mapping, lines) = symbols.at(address);
+    let origin = |index| lines.get(index).map(|line: &Line| line.function.origin);
+    (0..lines.len().max(1)).map(move |index| (origin(index).unwrap_or(Origin::Unknown), mapping))
 }
 
 /// The name of the function that holds each address, which may be any number.

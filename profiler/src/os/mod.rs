@@ -2,9 +2,11 @@
 
 #[cfg(native)]
 pub(crate) mod linux;
-#[cfg(all(native, feature = "cpu"))]
+#[cfg(native)]
+pub(crate) mod memory;
+#[cfg(native)]
 pub(crate) mod threads;
-#[cfg(all(native, feature = "cpu"))]
+#[cfg(native)]
 pub(crate) mod timer;
 #[cfg(native)]
 mod valgrind;

@@ -5,6 +5,7 @@
 
 use std::ffi::c_int;
 use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{mem, ptr};
 
 use spanlock_base::clock::Nanos;
@@ -13,6 +14,19 @@ use super::threads::ThreadId;
 
 pub(crate) type Handler = extern "C" fn(c_int, &Signal, &libc::ucontext_t);
 
+/// What a timer's signals carry, to say who asked for them.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub(crate) struct Tag(u64);
+
+impl Tag {
+    /// It is never used again, so a signal that comes late is nobody's.
+    pub(crate) fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
 /// The start of a `siginfo_t`, as a timer fills it in.
 #[repr(C)]
 pub(crate) struct Signal {
@@ -20,18 +34,19 @@ pub(crate) struct Signal {
     code: c_int,
     padding_and_timer: [c_int; 2],
     overruns: c_int,
-    tag: u64,
+    tag: Tag,
 }
 
 impl Signal {
     /// The timer's tag, and how many of its periods this signal stands for. `None` if no timer sent it.
-    pub(crate) fn tag_and_periods(&self) -> Option<(u64, u64)> {
+    pub(crate) fn tag_and_periods(&self) -> Option<(Tag, u64)> {
         (self.code == libc::SI_TIMER).then_some((self.tag, 1 + self.overruns.max(0) as u64))
     }
 }
 
 /// Whether the signal arrives only because the thread has just unblocked it. Its stack then says
 /// nothing about where the time went.
+#[cfg(feature = "cpu")]
 pub(crate) fn was_blocked(context: &libc::ucontext_t) -> bool {
     let machine = &context.uc_mcontext;
     let follows_sigprocmask = cfg_select! {
@@ -75,11 +90,11 @@ pub(crate) fn install(handler: Handler) -> io::Result<()> {
 pub(crate) struct Timer(c_int);
 
 impl Timer {
-    /// Signals `thread` once it has run for `first`, and then after every `period`. Both are above zero
-    /// and under a second.
+    /// Signals `thread` once it has run for `first`, and then after every `period`. Both are under a
+    /// second, and `first` is above zero. With a `period` of zero there is only one signal.
     pub(crate) fn start(
         thread: ThreadId,
-        tag: u64,
+        tag: Tag,
         first: Nanos,
         period: Nanos,
     ) -> io::Result<Timer> {
@@ -89,7 +104,7 @@ impl Timer {
             let mut event: libc::sigevent = mem::zeroed();
             (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGPROF);
             event.sigev_notify_thread_id = thread.0 as _;
-            event.sigev_value.sival_ptr = ptr::without_provenance_mut(tag as usize);
+            event.sigev_value.sival_ptr = ptr::without_provenance_mut(tag.0 as usize);
             check(libc::syscall(
                 libc::SYS_timer_create,
                 thread.clock(),

@@ -1,16 +1,14 @@
 //! Counts a thread's stack at each signal of its CPU timer, and tells collections of new threads.
 
-use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use spanlock_base::fork::{self, Handlers, Part};
-use spanlock_base::{errno, futex};
+use spanlock_base::futex;
 
 use super::tables::rcu::RcuSlot;
 use super::tables::table::{Entry, Table};
 use crate::os::threads::ThreadId;
-use crate::os::timer::{self, Signal};
+use crate::os::timer::{self, Tag};
 use crate::unwind::{self, Registers};
 
 /// A scraper keeps one collection going nearly all the time, and must not lock people out.
@@ -18,8 +16,7 @@ static COLLECTIONS: [RcuSlot<Collection>; 4] = [const { RcuSlot::new() }; 4];
 
 /// The samples of one CPU profile. Its tables are unmapped when it is dropped.
 pub(crate) struct Collection {
-    /// What its timers' signals carry. No other collection, past or present, has the same.
-    pub(crate) tag: u64,
+    pub(crate) tag: Tag,
     /// Stacks, with one counter each.
     stacks: Table,
     lost: AtomicU64,
@@ -31,9 +28,8 @@ pub(crate) struct Collection {
 
 impl Collection {
     pub(crate) fn new() -> Self {
-        static TAGS: AtomicU64 = AtomicU64::new(1);
         Self {
-            tag: TAGS.fetch_add(1, Relaxed),
+            tag: Tag::unique(),
             stacks: Table::new(),
             lost: AtomicU64::new(0),
             threads: Table::new(),
@@ -84,14 +80,11 @@ impl Collection {
     }
 }
 
-pub(crate) extern "C" fn on_signal(_: c_int, signal: &Signal, context: &libc::ucontext_t) {
-    let Some((tag, periods)) = signal.tag_and_periods() else {
-        return;
-    };
+pub(super) fn on_timer(tag: Tag, periods: u64, context: &libc::ucontext_t) {
     for slot in &COLLECTIONS {
         slot.read(|collection| {
             if collection.tag == tag && !timer::was_blocked(context) {
-                errno::keep(|| collection.count(context, periods));
+                collection.count(context, periods);
             }
         });
     }
@@ -107,11 +100,9 @@ pub(super) fn announce_thread() {
     }
 }
 
-// A fork leaves the collecting threads behind, and their timers, so the child frees their slots.
-spanlock_base::at_load!(Parts, {
-    static HANDLERS: Handlers = Handlers::in_child(|| {
-        // SAFETY: no other thread exists, and none of the readers above forks.
-        COLLECTIONS.iter().for_each(|slot| unsafe { slot.reset() });
-    });
-    fork::register(Part::Profiler, &HANDLERS);
-});
+/// # Safety
+/// The calling thread is the only one, in the child of a fork.
+pub(super) unsafe fn forget_collections() {
+    // SAFETY: no other thread exists, and none of the readers above forks.
+    COLLECTIONS.iter().for_each(|slot| unsafe { slot.reset() });
+}

@@ -4,7 +4,11 @@ pub mod contention;
 #[cfg(all(native, feature = "cpu"))]
 pub(crate) mod cpu;
 pub mod heap;
+#[cfg(native)]
+pub(crate) mod probe;
 mod sampling;
+#[cfg(native)]
+pub(crate) mod signal;
 pub(crate) mod tables;
 pub(crate) mod thread;
 

@@ -3,12 +3,13 @@
 //! gimli parses the tables. Its own evaluator tracks every register, in tens of KiB that would have
 //! to be allocated or put on the caller's stack; the one here tracks the three that a walk needs.
 
+use std::ops::Range;
+
 use gimli::{
     BaseAddresses, CallFrameInstruction, CallFrameInstructionIter, EhFrame, EhFrameHdr,
     EhFrameOffset, EndianSlice, LittleEndian, Register, UnwindSection,
 };
 
-use super::memory::StackReader;
 use super::module::Module;
 use super::registers::Registers;
 
@@ -56,9 +57,14 @@ impl Rule {
     const HAS_CALLER: u64 = 1;
     const FROM_FP: u64 = 2;
 
-    /// The caller's registers, or `None` where the stack ends or stops making sense.
+    /// The caller's registers, or `None` where the stack ends or stops making sense. `read`
+    /// gives the word at an address.
     #[inline]
-    pub(super) fn apply(self, frame: &Registers, stack: &mut StackReader) -> Option<Registers> {
+    pub(super) fn apply(
+        self,
+        frame: &Registers,
+        mut read: impl FnMut(u64) -> Option<u64>,
+    ) -> Option<Registers> {
         if self.0 & Self::HAS_CALLER == 0 {
             return None;
         }
@@ -72,7 +78,7 @@ impl Rule {
             .filter(|&cfa| cfa >= frame.sp)?;
         let mut saved = |field: Field, otherwise| match field.bytes(self) {
             0 => Some(otherwise),
-            below => stack.read(cfa.checked_sub(below)?),
+            below => read(cfa.checked_sub(below)?),
         };
         let return_address = Registers::without_signature(saved(SAVED_RETURN, frame.lr)?);
         // One byte back is inside the call, also when the call is the last thing in its function.
@@ -83,6 +89,48 @@ impl Rule {
             lr: 0,
         })
     }
+
+    /// How far above the frame pointer the CFA is, if it is measured from there.
+    pub(super) fn above_fp(self) -> Option<u64> {
+        (self.0 & Self::FROM_FP != 0).then(|| CFA.bytes(self))
+    }
+
+    pub(super) fn needs_link_register(self) -> bool {
+        SAVED_RETURN.bytes(self) == 0
+    }
+}
+
+/// Where a module's call frame information is read from.
+pub(super) trait Tables {
+    /// The address of `.eh_frame_hdr`.
+    fn index(&self) -> Option<u64>;
+    /// The bytes from `address` to the end of its segment.
+    fn bytes(&self, address: u64) -> Option<&[u8]>;
+}
+
+impl Tables for Module {
+    fn index(&self) -> Option<u64> {
+        self.eh_frame_hdr()
+    }
+
+    fn bytes(&self, address: u64) -> Option<&[u8]> {
+        self.bytes_from(address)
+    }
+}
+
+/// What the tables say of a frame, for a walk that lacks registers and has to search.
+#[derive(Clone)]
+pub(super) struct Description {
+    /// `None` where [`rule_at`] would stop.
+    pub(super) rule: Option<Rule>,
+    pub(super) is_outermost: bool,
+    /// A signal handler returns here, though no call came from here.
+    pub(super) is_trampoline: bool,
+    pub(super) function: Range<u64>,
+    /// The instruction after the one that sets the frame pointer.
+    pub(super) framed_at: Option<u64>,
+    /// How many bytes below the CFA the frame is known to reach.
+    pub(super) least_size: u64,
 }
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -92,16 +140,24 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 #[cold]
 #[inline(never)]
 pub(super) fn rule_at(module: &Module, pc: u64) -> Rule {
-    let found = locate(module, pc)
-        .and_then(|(section, bases, offset)| evaluate(&section, &bases, offset, pc));
+    let found = describe(module, pc).and_then(|description| description.rule);
     found.unwrap_or(Rule::STOP)
 }
 
+/// `None` if the tables do not cover `pc`.
+pub(super) fn describe(module: &impl Tables, pc: u64) -> Option<Description> {
+    let (section, bases, offset) = locate(module, pc)?;
+    evaluate(&section, &bases, offset, pc)
+}
+
 /// Searches the module's index for the entry that may cover `pc`.
-fn locate(module: &Module, pc: u64) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses, EhFrameOffset)> {
-    let index_address = module.eh_frame_hdr()?;
+fn locate(
+    module: &impl Tables,
+    pc: u64,
+) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses, EhFrameOffset)> {
+    let index_address = module.index()?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index_address);
-    let index = EhFrameHdr::new(module.bytes_from(index_address)?, LittleEndian)
+    let index = EhFrameHdr::new(module.bytes(index_address)?, LittleEndian)
         .parse(&bases, 8)
         .ok()?;
     let section_address = index.eh_frame_ptr().direct().ok()?;
@@ -109,7 +165,7 @@ fn locate(module: &Module, pc: u64) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses
     let offset = table
         .pointer_to_offset(table.lookup(pc, &bases).ok()?)
         .ok()?;
-    let mut section = EhFrame::new(module.bytes_from(section_address)?, LittleEndian);
+    let mut section = EhFrame::new(module.bytes(section_address)?, LittleEndian);
     section.set_vendor(Registers::VENDOR);
     Some((section, bases.set_eh_frame(section_address), offset))
 }
@@ -119,7 +175,7 @@ fn evaluate(
     bases: &BaseAddresses,
     offset: EhFrameOffset,
     pc: u64,
-) -> Option<Rule> {
+) -> Option<Description> {
     let entry = section.fde_from_offset(bases, offset, EhFrame::cie_from_offset);
     let entry = entry.as_ref().ok().filter(|entry| entry.contains(pc))?;
     let common = entry.cie();
@@ -132,11 +188,20 @@ fn evaluate(
         initial: Row::default(),
         remembered: Default::default(),
         depth: 0,
+        framed_at: None,
+        least_size: 0,
     };
     evaluator.run(common.instructions(section, bases), pc)?;
     evaluator.initial = evaluator.row;
     evaluator.run(entry.instructions(section, bases), pc)?;
-    evaluator.row.rule()
+    Some(Description {
+        rule: evaluator.row.rule(),
+        is_outermost: matches!(evaluator.row.return_address, Saved::Nowhere),
+        is_trampoline: common.is_signal_trampoline(),
+        function: entry.initial_address()..entry.end_address(),
+        framed_at: evaluator.framed_at,
+        least_size: evaluator.least_size as u64,
+    })
 }
 
 /// Where a register of the caller is.
@@ -145,6 +210,7 @@ enum Saved {
     #[default]
     Unchanged,
     AtCfa(i64),
+    Nowhere,
     Unknown,
 }
 
@@ -187,6 +253,8 @@ struct Evaluator {
     /// Compilers remember one row at a time, around an early return.
     remembered: [Row; 4],
     depth: usize,
+    framed_at: Option<u64>,
+    least_size: i64,
 }
 
 impl Evaluator {
@@ -196,6 +264,10 @@ impl Evaluator {
             && let Some(instruction) = instructions.next().ok()?
         {
             self.step(instruction)?;
+            if self.row.cfa_register == Some(Registers::FP) {
+                self.framed_at.get_or_insert(self.location);
+            }
+            self.least_size = self.least_size.max(self.row.cfa_offset);
         }
         Some(())
     }
@@ -234,8 +306,8 @@ impl Evaluator {
                 register,
                 factored_offset,
             } => self.set(register, Saved::AtCfa(scaled(factored_offset))),
-            Op::Undefined { register }
-            | Op::ValOffset { register, .. }
+            Op::Undefined { register } => self.set(register, Saved::Nowhere),
+            Op::ValOffset { register, .. }
             | Op::ValOffsetSf { register, .. }
             | Op::Register {
                 dest_register: register,
@@ -260,8 +332,11 @@ impl Evaluator {
         Some(())
     }
 
-    /// Ignores the registers that a walk does not follow.
+    /// Of the registers that a walk does not follow, this notes only the room that they take.
     fn set(&mut self, register: Register, place: Saved) {
+        if let Saved::AtCfa(offset) = place {
+            self.least_size = self.least_size.max(offset.saturating_neg());
+        }
         if register == Registers::FP {
             self.row.fp = place;
         } else if register == self.return_register {

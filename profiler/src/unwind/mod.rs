@@ -4,12 +4,15 @@
 //! tables of a **module** (the executable or a shared library), and `cache` keeps it for all threads.
 //! A frame without a rule ends the stack. No step allocates or takes a lock, and every read of the
 //! stack is checked first, so a walk is safe in any state of the program, even in a signal handler.
+//!
+//! `sleeper` stands apart: it follows the same rules through the stack of another thread, and allocates.
 
 mod cache;
 mod cfi;
 mod memory;
 pub(crate) mod module;
 mod registers;
+pub(crate) mod sleeper;
 
 use memory::StackReader;
 use module::{Finder, Module};
@@ -32,7 +35,6 @@ pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
 
 /// Shows `visit` the stack that has these registers, such as one that a signal interrupted. This touches
 /// no thread-local storage, which may allocate on first use in a library that was loaded by `dlopen`.
-#[cfg(feature = "cpu")]
 pub(crate) fn with_stack_at<R>(registers: Registers, visit: impl FnOnce(&[u64]) -> R) -> R {
     let reader = StackReader::unknown(registers.sp);
     visit(walk(registers, reader, &mut [0; MAX_DEPTH + 1]))
@@ -62,7 +64,7 @@ fn walk(
             cache::put(pc ^ identity, rule);
             Some(rule)
         });
-        match rule.and_then(|rule| rule.apply(&registers, &mut reader)) {
+        match rule.and_then(|rule| rule.apply(&registers, |at| reader.read(at))) {
             Some(caller) => registers = caller,
             None => break,
         }

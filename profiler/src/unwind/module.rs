@@ -47,10 +47,7 @@ impl Module {
         if executable.code_around(pc).is_some() {
             return Some(executable);
         }
-        let start = match linux::object_finder() {
-            Some(find) => find.object_at(pc)?.start,
-            None => nearest_library(&executable, pc)?,
-        };
+        let start = start_of_library(&executable, pc)?;
         Module::mapped_at(start).filter(|module| module.code_around(pc).is_some())
     }
 
@@ -126,6 +123,14 @@ impl Module {
         let start = ptr::with_exposed_provenance(address as usize);
         // SAFETY: the loader mapped the segment, and nobody writes the tables and notes that we read.
         Some(unsafe { slice::from_raw_parts(start, (segment.end - address) as usize) })
+    }
+}
+
+/// The address of the ELF header of the library around `pc`. This reads nothing of the library.
+pub(super) fn start_of_library(executable: &Module, pc: u64) -> Option<u64> {
+    match linux::object_finder() {
+        Some(find) => Some(find.object_at(pc)?.start),
+        None => nearest_library(executable, pc),
     }
 }
 

@@ -29,7 +29,6 @@ impl Registers {
         Self { pc, sp, fp, lr: 0 }
     }
 
-    #[cfg(feature = "cpu")]
     pub(crate) fn interrupted(context: &libc::ucontext_t) -> Self {
         let get = |register: libc::c_int| context.uc_mcontext.gregs[register as usize] as u64;
         Self {
@@ -63,7 +62,6 @@ impl Registers {
         Self { pc, sp, fp, lr }
     }
 
-    #[cfg(feature = "cpu")]
     pub(crate) fn interrupted(context: &libc::ucontext_t) -> Self {
         let machine = &context.uc_mcontext;
         Self {

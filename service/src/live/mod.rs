@@ -1,7 +1,9 @@
 //! The live view: who is stuck now, and on whom.
 
+mod places;
 mod stacks;
 mod text;
+mod threads;
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -10,8 +12,10 @@ use std::time::Duration;
 use spanlock_profiler::export::{self, LongWait};
 use spanlock_sync::live::{self, Cycle, LockState, Party, WaitGraph};
 
+use places::Places;
 use stacks::Stacks;
 use text::Section;
+pub use threads::{Threads, threads};
 
 /// Lists the async locks that are being waited for. They need tokio, which the preload does not link, so
 /// whoever has them passes this in.
@@ -24,7 +28,7 @@ pub type AsyncLocks = fn() -> Vec<LockState>;
 #[must_use]
 pub fn live_locks(async_locks: AsyncLocks) -> LiveLocks {
     export::unrecorded(|| {
-        let mut locks = live::waited_locks();
+        let mut locks = thread_locks();
         let deadlocks = WaitGraph::new(&locks).cycles();
         locks.extend(async_locks());
         LiveLocks {
@@ -33,6 +37,11 @@ pub fn live_locks(async_locks: AsyncLocks) -> LiveLocks {
             longest_so_far: export::longest_waits(),
         }
     })
+}
+
+/// The locks that are being waited for, of those that threads hold.
+fn thread_locks() -> Vec<LockState> {
+    live::waited_locks()
 }
 
 fn waited(party: &Party) -> Duration {
@@ -47,7 +56,8 @@ fn longest_wait_for(lock: &LockState) -> Duration {
 ///
 /// It displays as the text of `/debug/locks`: deadlocks, then each lock with its holders and
 /// waiters, then the longest waits so far. That text is for people, and may change. Displaying
-/// it looks up symbols, which takes a while and 512 KiB of stack; the methods here are cheap.
+/// it finds where the holders are by then, as `threads` does, and looks up symbols, which takes a
+/// while and 512 KiB of stack; the methods here are cheap.
 pub struct LiveLocks {
     locks: Vec<LockState>,
     /// These index `locks`.
@@ -87,10 +97,11 @@ impl LiveLocks {
     pub(super) fn sections(&self) -> [Section; 3] {
         let mut locks: Vec<&LockState> = self.locks.iter().collect();
         locks.sort_by_cached_key(|lock| Reverse(longest_wait_for(lock)));
+        let places = Places::of_holders(&self.locks, thread_locks);
         let stacks = Stacks::of(&self.locks, &self.longest_so_far);
         [
             text::deadlocks(&self.locks, &self.deadlocks),
-            text::waited_locks(&locks, &stacks),
+            text::waited_locks(&locks, &stacks, &places),
             text::longest_waits(&self.longest_so_far, &stacks),
         ]
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use spanlock_profiler::export::LongWait;
 use spanlock_sync::live::{Access, Blocker, Cycle, LockState, Party, Who};
 
+use super::places::Places;
 use super::stacks::Stacks;
 use super::waited;
 
@@ -77,15 +78,16 @@ pub(super) fn deadlocks(locks: &[LockState], cycles: &[Cycle]) -> Section {
     Section::new("Cycles", cycles.iter().map(describe).collect())
 }
 
-pub(super) fn waited_locks(locks: &[&LockState], stacks: &Stacks) -> Section {
-    let describe = |lock: &&LockState| title(lock) + "\n" + &holders(lock) + &waiters(lock, stacks);
+pub(super) fn waited_locks(locks: &[&LockState], stacks: &Stacks, places: &Places) -> Section {
+    let describe =
+        |lock: &&LockState| title(lock) + "\n" + &holders(lock, places) + &waiters(lock, stacks);
     Section::new(
         "Locks being waited for",
         locks.iter().map(describe).collect(),
     )
 }
 
-fn holders(lock: &LockState) -> String {
+fn holders(lock: &LockState, places: &Places) -> String {
     if lock.holders.is_empty() && lock.waiters.iter().all(|waiter| waiter.waited.is_none()) {
         return "  no permit is held: these wait for a signal, which is not counted\n".into();
     }
@@ -99,7 +101,11 @@ fn holders(lock: &LockState) -> String {
                 "granted to {who}{place}, but that future has not been polled for {}",
                 time(waited(holder))
             ),
-            false => format!("{} {who}{place}", held(holder.access)),
+            false => {
+                let now = places.lines(lock, holder).iter();
+                let now = String::from_iter(now.map(|line| format!("\n    {line}")));
+                format!("{} {who}{place}{now}", held(holder.access))
+            }
         }
     };
     let place = |holder: &Party| (holder.access, holder.location, holder.unpolled);

@@ -8,12 +8,12 @@ mod profiles;
 mod query;
 mod symbol;
 
-use super::live::{AsyncLocks, live_locks};
+use super::live::{AsyncLocks, live_locks, threads};
 use super::message::{PLAIN_TEXT, Request, Response, Status};
 use super::workers::{Client, Lane, Ticket, Workers};
 use pages::Style;
 use profiles::Source;
-use query::Query;
+use query::{Format, Query};
 
 enum Route {
     Index,
@@ -22,6 +22,7 @@ enum Route {
     Symbol(Vec<u8>),
     CommandLine,
     Locks(Style),
+    Threads(Style),
     Memory(Style),
     Metrics,
 }
@@ -67,6 +68,7 @@ impl Route {
             "/debug/pprof/symbol" if request.method == "POST" => Self::Symbol(request.body.into()),
             "/debug/pprof/symbol" => Self::Symbol(request.query.into()),
             "/debug/locks" => Self::Locks(Style::accepted(request.accept)),
+            "/debug/threads" => Self::Threads(Style::accepted(request.accept)),
             "/debug/memory" => Self::Memory(Style::accepted(request.accept)),
             "/metrics" => Self::Metrics,
             path => {
@@ -76,7 +78,10 @@ impl Route {
                 let source = Source::named(name)?;
                 let query = Query::parse(request.query)
                     .map_err(|message| Response::error(Status::BAD_REQUEST, message))?;
-                Self::Profile(source, query)
+                match (name, query.format) {
+                    ("goroutine", Format::FullText) => Self::Threads(Style::Text),
+                    _ => Self::Profile(source, query),
+                }
             }
         })
     }
@@ -88,6 +93,7 @@ impl Route {
             Self::Symbol(addresses) => symbol::answer(&addresses),
             Self::CommandLine => command_line(),
             Self::Locks(style) => pages::locks(&live_locks(async_locks), style),
+            Self::Threads(style) => pages::threads(&threads(), style),
             Self::Memory(style) => pages::memory(style),
             Self::Metrics => metrics::answer(&live_locks(async_locks)),
         }

@@ -8,7 +8,7 @@ use std::{env, process};
 use spanlock_profiler::export::{Descriptor, KINDS, Scope};
 
 use super::memory::{self, Figure};
-use crate::live::LiveLocks;
+use crate::live::{LiveLocks, Threads};
 use crate::message::{PLAIN_TEXT, Response};
 
 #[derive(Clone, Copy)]
@@ -49,6 +49,7 @@ fn page(title: &str, up: &str, content: &str) -> Response {
 <nav><strong>{program} ({process})</strong>
 <a href="{up}pprof/">Profiles</a>
 <a href="{up}locks">Locks</a>
+<a href="{up}threads">Threads</a>
 <a href="{up}memory">Memory</a>
 <a href="{up}../metrics">Metrics</a></nav>
 <h1>{title}</h1>
@@ -68,6 +69,7 @@ pub(super) fn index() -> Response {
 <tr><th>Profile<th>What it shows<th>Flame graph<th>Other forms
 {rows}</table>
 <p>To see who is stuck at this moment, and on whom, open <a href="../locks">Locks</a>.
+<a href="../threads">Threads</a> shows what every thread is doing.
 <p>Any profile's URL can be given to <code>go tool pprof</code>. Add <code>?seconds=N</code> for
 the next N seconds only. There are also Go's <a href="cmdline">cmdline</a> and
 <a href="symbol">symbol</a>.
@@ -107,6 +109,15 @@ pub(super) fn locks(view: &LiveLocks, style: Style) -> Response {
         content += "</section>\n";
     }
     page("Locks", "", &content)
+}
+
+pub(super) fn threads(view: &Threads, style: Style) -> Response {
+    if let Style::Text = style {
+        return Response::ok(PLAIN_TEXT, view.to_string());
+    }
+    let block = |text: &String| format!("<pre>{}</pre>\n", escape(text));
+    let content = String::from_iter(view.paragraphs().iter().map(block));
+    page(&view.heading(), "", &content)
 }
 
 pub(super) fn memory(style: Style) -> Response {

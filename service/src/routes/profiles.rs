@@ -46,7 +46,7 @@ fn encode(kind: &Descriptor, query: Query, profile: &Profile) -> io::Result<Resp
             Response::ok("application/octet-stream", body)
                 .header("Content-Disposition", disposition)
         }
-        Format::Text => {
+        Format::Text | Format::FullText => {
             export::write_text(profile, &mut body)?;
             Response::ok(PLAIN_TEXT, body)
         }

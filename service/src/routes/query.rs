@@ -8,6 +8,8 @@ use crate::limits;
 pub(super) enum Format {
     Pprof,
     Text,
+    /// `debug=2`: every stack where Go gives that, and otherwise the same as `Text`.
+    FullText,
     FlameGraph,
 }
 
@@ -34,6 +36,7 @@ impl Query {
         let format = match (value("format").as_deref(), debug) {
             (None, 0) => Format::Pprof,
             (None, _) if window.is_some() => return Err("give seconds or debug, not both".into()),
+            (None, 2) => Format::FullText,
             (None, _) => Format::Text,
             (Some("svg"), 0) => Format::FlameGraph,
             (Some("svg"), _) => return Err("give format or debug, not both".into()),

@@ -6,12 +6,13 @@ use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use spanlock::LiveLocks;
 use spanlock::profile::{Kind, Profile};
+use spanlock::{LiveLocks, Threads};
 
 const _: [Kind; 3] = [Kind::Mutex, Kind::Block, Kind::Heap];
 const _: fn(Kind) -> Profile = spanlock::profile::snapshot;
 const _: fn() -> LiveLocks = spanlock::live_locks;
+const _: fn() -> Threads = spanlock::threads;
 
 methods! {
     impl[] Profile {
@@ -31,4 +32,6 @@ traits! {
     [] Profile: Send, Sync, Unpin, UnwindSafe, RefUnwindSafe, Clone, Display, Debug;
 
     [] LiveLocks: Send, Sync, Unpin, UnwindSafe, RefUnwindSafe, Display, Debug;
+
+    [] Threads: Send, Sync, Unpin, UnwindSafe, RefUnwindSafe, Display, Debug;
 }

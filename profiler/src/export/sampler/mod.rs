@@ -11,8 +11,8 @@ use spanlock_base::clock::{self, Nanos};
 
 use super::samples::{Samples, Stack, UNSAMPLED, address_of_name, signed};
 use super::sources::{TABLE_FULL, row};
-use crate::os::timer;
-use crate::record::cpu::{Collection, on_signal};
+use crate::record::cpu::Collection;
+use crate::record::signal;
 use roster::{PERIOD, Roster};
 
 /// How soon a cancellation is noticed, and at best a new thread that has not announced itself.
@@ -26,7 +26,7 @@ pub(super) fn collect(duration: Duration, cancelled: &dyn Fn() -> bool) -> io::R
     const BUSY: &str = "too many CPU profiles are being collected";
     const REFUSED: &str = "the system refused a timer, so some threads are [unsampled]: allow \
                            timer_create, or raise the limit on pending signals";
-    timer::install(on_signal)?;
+    signal::install()?;
     let process_time = || clock::read(libc::CLOCK_PROCESS_CPUTIME_ID);
     let (collection, started) = (Collection::new(), Instant::now());
     let outcome = collection.record_during(|| {
@@ -145,7 +145,7 @@ mod tests {
         let mut shell = Command::new("sh");
         shell.args(["-c", "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done"]);
         let start_timers = || {
-            timer::install(on_signal)?;
+            signal::install()?;
             let roster = Box::new(Roster::new(Box::leak(Box::new(Collection::new()))));
             Box::leak(roster).scan();
             Ok(())

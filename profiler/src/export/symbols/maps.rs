@@ -66,6 +66,11 @@ pub(super) fn all() -> Vec<Region> {
     regions
 }
 
+/// The addresses of all regions.
+pub(in crate::export) fn code() -> Vec<Range<u64>> {
+    Vec::from_iter(all().into_iter().map(|region| region.key.addresses))
+}
+
 fn executable_path() -> PathBuf {
     std::env::current_exe()
         .ok()

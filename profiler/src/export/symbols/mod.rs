@@ -12,6 +12,8 @@ mod portable;
 
 #[cfg(native)]
 pub(super) use elf::resolve;
+#[cfg(native)]
+pub(super) use maps::code;
 pub(super) use names::{Function, Line, Mapping, Naming, Symbols};
 #[cfg(not(native))]
 pub(super) use portable::resolve;

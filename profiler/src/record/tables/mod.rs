@@ -5,7 +5,7 @@
 
 pub(crate) mod blocks;
 pub(crate) mod open;
-#[cfg(any(all(native, feature = "cpu"), spanlock_loom))]
+#[cfg(any(native, spanlock_loom))]
 pub(crate) mod rcu;
 mod segments;
 pub(crate) mod table;
