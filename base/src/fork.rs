@@ -19,6 +19,8 @@ pub enum Part {
     Heap,
     /// Empties the wait queues in the child, before anything is unlocked there.
     Locks,
+    /// Forgets who waits for other libraries' locks, in the child.
+    ForeignLocks,
     /// Gives the forking thread its new id in the child's live view.
     Holds,
     /// Forgets the parent's CPU profiles in the child.

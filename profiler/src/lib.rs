@@ -49,7 +49,9 @@ mod record;
 mod unwind;
 mod wait;
 
-pub use record::{contention, heap, resident_bytes};
+#[cfg(all(native, feature = "profile"))]
+pub use os::peek::Peek;
+pub use record::{contention, heap, resident_bytes, sleeps};
 
 /// Sets the directory that the profiles are written to when the process exits
 /// (`SPANLOCK_PROFILE_DIR`, none by default). `None` writes nothing.

@@ -112,10 +112,11 @@ fn open_waits_are_counted_once_while_a_reader_races_their_ends() {
         let first = waits.open([0; 4], Nanos(10)).unwrap();
         let reader = spawn(&waits, |waits| {
             let mut counted = [0; 2];
-            waits.advance(Nanos(25), |seen| {
+            waits.for_each(|seen| {
                 let wait = seen.description[0];
                 assert_eq!(seen.description, [wait; 4]);
-                counted[wait as usize] += seen.uncounted.0;
+                let before = seen.advance(Nanos(25));
+                counted[wait as usize] += before.map_or(0, |before| Nanos(25).since(before).0);
             });
             counted
         });

@@ -28,17 +28,19 @@ static HUGE_PAGES: Setting = Setting::new("SPANLOCK_HUGE_PAGES", Syntax::Switch,
 static BACKGROUND_THREAD: Setting = Setting::new("SPANLOCK_BACKGROUND_THREAD", Syntax::Switch, 1);
 static RELEASE_DELAY: Setting = Setting::new("SPANLOCK_RELEASE_DELAY", Syntax::Time, 1_000_000_000);
 static LOCK_PROFILE: Setting = Setting::new("SPANLOCK_LOCK_PROFILE", Syntax::Switch, 1);
+static ALL_LOCKS: Setting = Setting::new("SPANLOCK_ALL_LOCKS", Syntax::Switch, 1);
 /// A thread records at most one wait for each threshold of waiting, so a lower one buys detail with time.
 static LOCK_THRESHOLD: Setting = Setting::new("SPANLOCK_LOCK_THRESHOLD", Syntax::Time, 50_000);
 /// A site that holds 256 MiB gets 512 samples, so an error of 20% is 4.5 standard deviations away.
 static HEAP_SAMPLE_INTERVAL: Setting =
     Setting::new("SPANLOCK_HEAP_SAMPLE_INTERVAL", Syntax::Size, 512 << 10);
 
-static ALL: [&Setting; 6] = [
+static ALL: [&Setting; 7] = [
     &HUGE_PAGES,
     &BACKGROUND_THREAD,
     &RELEASE_DELAY,
     &LOCK_PROFILE,
+    &ALL_LOCKS,
     &LOCK_THRESHOLD,
     &HEAP_SAMPLE_INTERVAL,
 ];
@@ -168,6 +170,18 @@ pub fn lock_profile() -> bool {
 /// What has been recorded stays in the profiles.
 pub fn set_lock_profile(on: bool) {
     LOCK_PROFILE.set(on.into());
+}
+
+/// Whether other libraries' locks are watched, in a build that can.
+#[inline]
+pub fn all_locks() -> bool {
+    ALL_LOCKS.get() != 0
+}
+
+/// Sets whether the locks and condition variables of other libraries are profiled (`SPANLOCK_ALL_LOCKS`, on
+/// by default). Off, their calls pass straight through. It has no effect without the feature `all-locks`.
+pub fn set_all_locks(on: bool) {
+    ALL_LOCKS.set(on.into());
 }
 
 /// The length from which every wait is recorded.

@@ -17,6 +17,10 @@ pub enum Kind {
     Block,
     /// Memory allocated and memory still in use, by the stack that allocated it. Needs spanlock's allocator.
     Heap,
+    /// Time spent waiting for something to happen, by the stack that waited: on spanlock's condition variables
+    /// and, with the feature `all-locks`, on all others, and on channels and parks. An exhausted pool shows
+    /// here. Waits that are still going on count as far as they have got.
+    Wait,
 }
 
 /// A row of [`KINDS`].
@@ -36,8 +40,7 @@ pub struct Descriptor {
     /// The index of the sample type that tools show unless asked for another.
     pub(super) default_type: usize,
     pub(super) period_type: ValueType,
-    /// Whether spanlock's frames are cut off the leaf end of each stack.
-    pub(super) trimmed: bool,
+    pub(super) subject: Subject,
     /// What is counted, and the end of "by the stack that", in a summary.
     pub(super) noun_and_verb: (&'static str, &'static str),
     /// Why there may be no samples.
@@ -59,6 +62,16 @@ pub enum Scope {
     Window,
 }
 
+/// What the stacks are of, which decides what is done to them.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Subject {
+    Locks,
+    Events,
+    Memory,
+    /// Time in spanlock is real CPU time, so only these keep spanlock's frames at the leaf end.
+    Cpu,
+}
+
 pub(super) enum Source {
     Snapshot(fn() -> Samples),
     /// Takes the length of the window, and a test for cancellation.
@@ -69,7 +82,7 @@ pub(super) enum Source {
 pub(super) type ValueType = (&'static str, &'static str);
 
 /// Every kind of profile, in the order of the index page.
-pub static KINDS: &[&Descriptor] = &[&MUTEX, &BLOCK, &WAITING, &HEAP, &ALLOCS, &CPU];
+pub static KINDS: &[&Descriptor] = &[&MUTEX, &BLOCK, &WAIT, &WAITING, &HEAP, &ALLOCS, &CPU];
 
 const MUTEX: Descriptor = Descriptor {
     kind: Some(Kind::Mutex),
@@ -81,9 +94,9 @@ const MUTEX: Descriptor = Descriptor {
     sample_types: &[("contentions", "count"), ("delay", "nanoseconds")],
     default_type: 1,
     period_type: ("contentions", "count"),
-    trimmed: true,
+    subject: Subject::Locks,
     noun_and_verb: ("wait", "held the lock"),
-    if_empty: "no unlock of a spanlock lock has ended a wait",
+    if_empty: "no unlock of a profiled lock has ended a wait",
     text_header: "--- mutex:\ncycles/second=1000000000\nsampling period=1",
 };
 
@@ -94,9 +107,20 @@ const BLOCK: Descriptor = Descriptor {
     about: "Who waited for a lock",
     source: Source::Snapshot(sources::block),
     noun_and_verb: ("wait", "waited"),
-    if_empty: "nothing has waited for a spanlock lock",
+    if_empty: "nothing has waited for a profiled lock",
     text_header: "--- contention:\ncycles/second=1000000000",
     ..MUTEX
+};
+
+const WAIT: Descriptor = Descriptor {
+    kind: Some(Kind::Wait),
+    name: "wait",
+    route: "wait",
+    about: "Who waited on a condition variable, a channel or a park",
+    source: Source::Snapshot(sources::wait),
+    subject: Subject::Events,
+    if_empty: "nothing has waited on a profiled condition variable",
+    ..BLOCK
 };
 
 /// The waits that are going on now, which stand in for Go's goroutines.
@@ -110,9 +134,9 @@ const WAITING: Descriptor = Descriptor {
     sample_types: &[("goroutine", "count")],
     default_type: 0,
     period_type: ("goroutine", "count"),
-    trimmed: true,
+    subject: Subject::Locks,
     noun_and_verb: ("waiter", "waits"),
-    if_empty: "nothing is waiting for a spanlock lock",
+    if_empty: "nothing is waiting for a profiled lock",
     text_header: "goroutine profile: total {}",
 };
 
@@ -131,7 +155,7 @@ const HEAP: Descriptor = Descriptor {
     ],
     default_type: 3,
     period_type: ("space", "bytes"),
-    trimmed: true,
+    subject: Subject::Memory,
     noun_and_verb: ("block", "allocated"),
     if_empty: "too little was allocated (see SPANLOCK_HEAP_SAMPLE_INTERVAL)",
     text_header: "heap profile: {} @ heapprofile",
@@ -156,8 +180,7 @@ pub(super) const CPU: Descriptor = Descriptor {
     sample_types: &[("samples", "count"), ("cpu", "nanoseconds")],
     default_type: 1,
     period_type: ("cpu", "nanoseconds"),
-    // Time in spanlock is real CPU time.
-    trimmed: false,
+    subject: Subject::Cpu,
     noun_and_verb: ("sample", "ran"),
     if_empty: "the process used too little CPU time",
     text_header: "--- cpu:\ncycles/second=1000000000",

@@ -10,6 +10,9 @@
 //! thread wait.
 
 mod files;
+mod idle;
+#[cfg_attr(not(native), path = "no_inspect.rs")]
+mod inspect;
 mod kinds;
 mod origin;
 mod profile;
@@ -17,18 +20,23 @@ mod proto;
 #[cfg_attr(not(all(native, feature = "cpu")), path = "no_sampler.rs")]
 mod sampler;
 mod samples;
+mod sleeps;
 mod sources;
 mod symbolized;
 mod symbolizer;
 mod symbols;
+mod tail_calls;
 mod text;
 mod threads;
 mod waits;
 
 pub(crate) use files::{Written, write_files};
+#[cfg(native)]
+pub use inspect::{copies_of, name_and_sleep};
 pub use kinds::{Descriptor, KINDS, Kind, Scope};
 pub use profile::{Profile, collect, cpu, snapshot, symbolize, write_text};
 pub use samples::TRUNCATED_FRAME;
+pub use sleeps::{ForeignWaiter, foreign_waiters};
 pub use symbolized::{Frame, Sample, Symbolized};
 pub use symbolizer::{frames, frames_of, symbols};
 pub use threads::{ThreadDump, ThreadRecord, ThreadState, all_threads, threads_by_id};

@@ -25,7 +25,18 @@ const PARTS: [&str; 6] = [
 ];
 const OTHER_OWN_CRATES: [&str; 4] = ["spanlock", "lock_api", "parking_lot", "parking_lot_core"];
 /// std's `HashMap` is hashbrown's, and `__gnu_cxx` is part of the C++ library, whose `std` matches too.
-const STD_CRATES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "__gnu_cxx"];
+/// dashmap locks on behalf of its caller, as std's containers allocate.
+const STD_CRATES: [&str; 6] = ["alloc", "core", "std", "hashbrown", "__gnu_cxx", "dashmap"];
+/// How the names of C's and C++'s lock functions begin. The C++ ones may be in another file than their caller.
+const C_LOCKS: [&str; 7] = [
+    "pthread_mutex_",
+    "pthread_rwlock_",
+    "pthread_cond_",
+    "__gthread_",
+    "std::condition_variable::",
+    "std::__1::condition_variable::",
+    "std::__1::mutex::",
+];
 const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free cfree free_sized free_aligned_sized \
                            posix_memalign aligned_alloc memalign valloc pvalloc malloc_trim";
 pub(super) const RUST_ALLOCATOR: [&str; 4] = [
@@ -52,6 +63,8 @@ impl Origin {
             || name.contains("core::alloc::global::GlobalAlloc")
             || name.starts_with("operator new")
             || name.starts_with("operator delete")
+            || C_LOCKS.iter().any(|start| name.starts_with(start))
+            || matches!(name, "syscall" | "sched_yield")
             || C_ALLOCATOR
                 .split_ascii_whitespace()
                 .any(|function| function == name.trim_start_matches("__libc_"))

@@ -4,10 +4,10 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use super::kinds::{self, Descriptor, KINDS, Kind, Source};
+use super::kinds::{self, Descriptor, KINDS, Kind, Source, Subject};
 use super::samples::{Label, Samples};
 use super::symbolized::Symbolized;
-use super::{symbolizer, text};
+use super::{idle, symbolizer, text};
 use crate::record::thread::unrecorded;
 
 /// What [`snapshot`] returns: stacks, and the totals charged to each.
@@ -62,9 +62,9 @@ pub fn cpu(duration: Duration, cancelled: &dyn Fn() -> bool) -> io::Result<Profi
     collect(&kinds::CPU, Some(duration), &|_| !cancelled())
 }
 
-/// Names the addresses of a profile, after which it needs neither the process nor its files.
+/// Names the addresses of a profile for people to read, after which it needs neither the process nor its files.
 pub fn symbolize(profile: &Profile) -> Symbolized {
-    unrecorded(|| symbolizer::samples(profile.kind, &profile.samples, |_| true))
+    unrecorded(|| profile.for_people(|_| true))
 }
 
 /// Writes every stack in the text format of Go's `debug=1`, with values that are already scaled.
@@ -78,6 +78,12 @@ pub fn write_text(profile: &Profile, writer: impl io::Write) -> io::Result<()> {
 impl Profile {
     pub(super) fn is_empty(&self) -> bool {
         self.samples.rows.is_empty()
+    }
+
+    fn for_people(&self, keep: fn(&Label) -> bool) -> Symbolized {
+        let is_events = self.kind.subject == Subject::Events;
+        let busy = is_events.then(|| idle::without_idle_workers(&self.samples));
+        symbolizer::samples(self.kind, busy.as_ref().unwrap_or(&self.samples), keep)
     }
 
     /// What happened between an `earlier` snapshot and this one.
@@ -106,7 +112,7 @@ impl Profile {
     /// # Errors
     /// Those of the writer.
     pub fn write_pprof(&self, writer: impl io::Write) -> io::Result<()> {
-        unrecorded(|| symbolize(self).write_pprof(writer))
+        unrecorded(|| symbolizer::samples(self.kind, &self.samples, |_| true).write_pprof(writer))
     }
 }
 
@@ -115,7 +121,7 @@ impl fmt::Display for Profile {
         unrecorded(|| {
             // A stack appears once, whatever the sizes of its blocks.
             let is_lock = |label: &Label| matches!(label, Label::Lock(_));
-            let profile = symbolizer::samples(self.kind, &self.samples, is_lock);
+            let profile = self.for_people(is_lock);
             text::summarize(self.kind, &profile, self.samples.duration, formatter)
         })
     }

@@ -13,11 +13,15 @@ pub(super) type Stack = Box<[u64]>;
 pub(super) const LOST: u64 = 0x10;
 pub(super) const HANDOFF: u64 = 0x20;
 pub(super) const UNSAMPLED: u64 = 0x40;
-pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 4] = [
+pub(super) const SPINNING: u64 = 0x50;
+pub(super) const TIMED_OUT: u64 = 0x60;
+pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 6] = [
     (LOST, "[lost]"),
     (HANDOFF, "[handoff]"),
     (crate::unwind::TRUNCATED, TRUNCATED_FRAME),
     (UNSAMPLED, "[unsampled]"),
+    (SPINNING, "[spinning]"),
+    (TIMED_OUT, "[timed out]"),
 ];
 
 /// The outermost frame of a stack that was too deep to keep whole.

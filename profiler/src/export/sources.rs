@@ -3,7 +3,8 @@
 use spanlock_base::fork::ProcessLock;
 use spanlock_base::settings;
 
-use super::samples::{HANDOFF, LOST, Label, Row, Samples, Stack, signed};
+use super::samples::{HANDOFF, LOST, Label, Row, SPINNING, Samples, Stack, TIMED_OUT, signed};
+use super::sleeps;
 use crate::record::contention::{self, LockName, SiteType, StackId};
 use crate::record::heap;
 use crate::record::tables::table::Entry;
@@ -23,23 +24,52 @@ fn addresses(stack: Option<Entry>) -> Stack {
 pub(super) fn lock_stack(id: StackId) -> Stack {
     match id {
         StackId::HANDOFF => [HANDOFF].into(),
+        StackId::TIMED_OUT => [TIMED_OUT].into(),
         _ => addresses(contention::stack(id)),
     }
 }
 
 pub(super) fn mutex() -> Samples {
-    contention_sites(SiteType::Mutex)
+    let spinning = |((_, label), values): Row| (([SPINNING].into(), label), values);
+    let mut rows = sites(SiteType::Mutex);
+    rows.extend(lock_yields().map(spinning));
+    lock_samples(rows)
 }
 
 pub(super) fn block() -> Samples {
     advance_open_waits(|_, _| {});
-    contention_sites(SiteType::Block)
+    sleeps::foreign_waiters();
+    let mut rows = sites(SiteType::Block);
+    rows.extend(lock_yields());
+    lock_samples(rows)
+}
+
+pub(super) fn wait() -> Samples {
+    const UNFINISHED: &str =
+        "waits that have not ended are missing: other threads' stacks cannot be read";
+    let is_whole = sleeps::advance_events();
+    let mut samples = lock_samples(sites(SiteType::Wait));
+    samples.comments.extend((!is_whole).then_some(UNFINISHED));
+    samples
 }
 
 pub(super) fn waiting() -> Samples {
     let mut rows = Vec::new();
     advance_open_waits(|stack, lock| rows.push(lock_row(stack, lock, [1, 0])));
+    let foreign = sleeps::foreign_waiters().into_iter();
+    for waiter in foreign.filter(|waiter| waiter.request.certain) {
+        rows.push(lock_row(
+            waiter.stack,
+            Some(waiter.request.lock.name()),
+            [1, 0],
+        ));
+    }
     lock_samples(rows)
+}
+
+fn lock_yields() -> impl Iterator<Item = Row> {
+    let yields = sleeps::lock_yields().into_iter();
+    yields.map(|(stack, lock, counters)| lock_row(stack, Some(lock.name()), counters))
 }
 
 /// Readers take turns, since each would pass over a wait that another is looking at.
@@ -49,12 +79,12 @@ fn advance_open_waits(visit: impl FnMut(StackId, LockName)) {
     contention::advance_open_waits(visit);
 }
 
-fn contention_sites(site_type: SiteType) -> Samples {
+fn sites(site_type: SiteType) -> Vec<Row> {
     let mut rows = Vec::new();
     contention::for_each_site(site_type, |stack, lock, counters| {
         rows.push(lock_row(stack, lock, counters));
     });
-    lock_samples(rows)
+    rows
 }
 
 fn lock_row(stack: StackId, lock: LockName, [count, delay]: [u64; 2]) -> Row {

@@ -4,15 +4,18 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::time::UNIX_EPOCH;
 
-use super::kinds::{Descriptor, ValueType};
+use super::kinds::{Descriptor, Subject, ValueType};
 use super::origin::{self, DROP_FRAMES, Origin};
 use super::proto;
 use super::samples::{Label, SYNTHETIC_FRAMES, Samples, Stack, merged, signed};
 use super::sources::lock_stack;
 use super::symbolized::{Frame, Symbolized};
 use super::symbols::{self, Function, Line, Mapping, Naming, Symbols};
+use super::tail_calls;
+use crate::record::sleeps::all_locks_in_use;
 use crate::record::thread::unrecorded;
 use crate::wait::StackId;
+use spanlock_base::settings;
 
 /// The heaviest sample comes first. Only the labels that `keep` accepts tell samples apart.
 pub(super) fn samples(
@@ -20,14 +23,17 @@ pub(super) fn samples(
     samples: &Samples,
     keep: fn(&Label) -> bool,
 ) -> Symbolized {
-    let symbols = resolve(
-        samples.rows.iter().map(|((stack, _), _)| stack),
-        &samples.names,
-    );
+    let stacks = samples.rows.iter().map(|((stack, _), _)| stack);
+    let may_have_jumped = kind.subject == Subject::Locks && all_locks_in_use();
+    let callees = tail_calls::callees(stacks.clone().filter(|_| may_have_jumped));
+    let entries = Stack::from_iter(callees.values().copied());
+    let symbols = resolve(stacks.chain([&entries]), &samples.names);
+    let trimmed = kind.subject != Subject::Cpu;
     let comments = explain(kind, samples, &symbols.mappings);
     let mut builder = Builder::new(&symbols);
+    builder.callees = callees;
     let rows = samples.rows.iter().map(|((stack, label), values)| {
-        let stack = builder.stack(stack, kind.trimmed);
+        let stack = builder.stack(stack, trimmed);
         ((stack, label.filter(keep)), *values)
     });
     let mut rows: Vec<_> = merged(rows).collect();
@@ -40,7 +46,7 @@ pub(super) fn samples(
     });
     let since_epoch = samples.taken.duration_since(UNIX_EPOCH);
     let nameless = (symbols.mappings.first()).filter(|program| program.naming != Naming::Full);
-    let untrimmed = nameless.is_some() && kind.trimmed;
+    let untrimmed = nameless.is_some() && trimmed;
     builder.message = proto::Profile {
         sample: rows.collect(),
         sample_type: Vec::from_iter(kind.sample_types.iter().map(|&ty| builder.value_type(ty))),
@@ -67,6 +73,12 @@ fn explain(kind: &Descriptor, samples: &Samples, mappings: &[Mapping]) -> Vec<St
     if samples.rows.is_empty() && comments.is_empty() {
         comments.push(format!("no samples: {}", kind.if_empty));
     }
+    if all_locks_in_use() && matches!(kind.subject, Subject::Locks | Subject::Events) {
+        const UNSEEN: &str = "not seen: spin locks, async locks other than spanlock's, glibc's inner \
+            locks, robust, priority and process-shared pthread locks, and raw system calls";
+        const OFF: &str = "other libraries' locks are not seen: SPANLOCK_ALL_LOCKS is off";
+        comments.push(if settings::all_locks() { UNSEEN } else { OFF }.to_owned());
+    }
     for (index, Mapping { path, naming, .. }) in mappings.iter().enumerate() {
         let trouble = match naming {
             // System libraries always are stripped, and it is their exported names that matter.
@@ -83,7 +95,10 @@ fn explain(kind: &Descriptor, samples: &Samples, mappings: &[Mapping]) -> Vec<St
     comments
 }
 
-fn resolve<'a>(stacks: impl Iterator<Item = &'a Stack>, names: &HashMap<u64, String>) -> Symbols {
+pub(super) fn resolve<'a>(
+    stacks: impl Iterator<Item = &'a Stack>,
+    names: &HashMap<u64, String>,
+) -> Symbols {
     let names = names.iter().map(|(&address, name)| (address, &**name));
     let synthetic = names.chain(SYNTHETIC_FRAMES);
     let mut addresses: HashSet<u64> = stacks.flatten().copied().collect();
@@ -105,6 +120,8 @@ struct Builder<'a> {
     functions: HashMap<&'a Function, u64>,
     /// By address, and how many inlined frames were trimmed there.
     locations: HashMap<(u64, usize), u64>,
+    /// What `tail_calls` has found.
+    callees: HashMap<u64, u64>,
 }
 
 impl<'a> Builder<'a> {
@@ -115,6 +132,7 @@ impl<'a> Builder<'a> {
             strings: HashMap::new(),
             functions: HashMap::new(),
             locations: HashMap::new(),
+            callees: HashMap::new(),
         };
         // The format keeps index zero for the empty string.
         builder.string("");
@@ -166,8 +184,20 @@ impl<'a> Builder<'a> {
         {
             (stack, to_trim) = (callers, left);
         }
+        let jumper = (stack.first().filter(|_| to_trim == 0)).and_then(|call| self.jumper(*call));
         let location = |&address| self.location(address, std::mem::take(&mut to_trim));
-        stack.iter().map(location).collect()
+        jumper
+            .into_iter()
+            .chain(stack.iter().map(location))
+            .collect()
+    }
+
+    /// The location of the user's function that the leaf `call` went to, and that left by a jump.
+    fn jumper(&mut self, call: u64) -> Option<u64> {
+        let entry = *self.callees.get(&call)?;
+        let (real, inlined) = self.symbols.at(entry).1.split_last()?;
+        let is_users = real.is_entry && real.function.origin == Origin::User;
+        is_users.then(|| self.location(entry, inlined.len()))
     }
 
     fn location(&mut self, address: u64, trimmed: usize) -> u64 {

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_ulong, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use spanlock_base::errno;
+use spanlock_base::{errno, futex};
 
 use super::valgrind;
 
@@ -23,12 +23,22 @@ pub(crate) fn auxiliary(key: c_ulong) -> u64 {
 /// A futex wait reads the word, and returns at once unless it has the value given, or else when its
 /// timeout of zero is over. Sandboxes allow it, since no threaded program runs without it.
 pub(crate) fn is_readable(address: u64) -> bool {
-    const UNLIKELY: u32 = 0x9d3c_71a5;
-    let (wait, timeout) = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, [0i64; 2]);
+    valgrind::unreported(|| is_readable_or_reported(address))
+}
+
+/// The same, for a caller that has silenced valgrind.
+#[inline(always)]
+pub(super) fn is_readable_or_reported(address: u64) -> bool {
+    const UNLIKELY: usize = 0x9d3c_71a5;
+    static TIMEOUT: [i64; 2] = [0; 2];
+    let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let timeout = TIMEOUT.as_ptr().expose_provenance();
     // SAFETY: the kernel checks the address, and writes nothing.
-    let probe = || unsafe { libc::syscall(libc::SYS_futex, address, wait, UNLIKELY, &timeout) };
-    let (result, error) = valgrind::unreported(|| errno::capture(probe));
-    result == 0 || matches!(error, libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR)
+    let result = unsafe { futex::call([address as usize, wait, UNLIKELY, timeout, 0, 0]) };
+    matches!(
+        -result as c_int,
+        0 | libc::EAGAIN | libc::ETIMEDOUT | libc::EINTR
+    )
 }
 
 /// Reads a word that may belong to anybody or be uninitialized, as a Rust read may not.

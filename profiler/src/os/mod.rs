@@ -5,6 +5,8 @@ pub(crate) mod linux;
 #[cfg(native)]
 pub(crate) mod memory;
 #[cfg(native)]
+pub(crate) mod peek;
+#[cfg(native)]
 pub(crate) mod threads;
 #[cfg(native)]
 pub(crate) mod timer;

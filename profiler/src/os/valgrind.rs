@@ -3,6 +3,7 @@
 use std::arch::asm;
 
 /// Runs `work` with this thread's error reports off.
+#[inline(always)]
 pub(super) fn unreported<T>(work: impl FnOnce() -> T) -> T {
     change_silence(1);
     let result = work();
@@ -10,6 +11,7 @@ pub(super) fn unreported<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+#[inline(always)]
 fn change_silence(by: i64) {
     /// `VG_USERREQ__CHANGE_ERR_DISABLEMENT` of valgrind.h, which also fixes the instructions.
     const CODE: i64 = 0x1801;

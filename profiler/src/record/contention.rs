@@ -28,6 +28,10 @@ pub(crate) enum SiteType {
     Mutex,
     /// The same, by the stack of the waiter.
     Block,
+    /// Waits for an event, by the stack of the waiter.
+    Wait,
+    /// Time given away by yielding, which is contention only if a lock's code did it.
+    Yield,
     /// For one name, with no stack: the total delay, and then the waits in each bucket.
     Histogram,
 }
@@ -35,10 +39,11 @@ pub(crate) enum SiteType {
 type Counters = [AtomicU64; 3];
 pub(crate) const HISTOGRAM_COUNTERS: usize = 1 + BUCKET_BOUNDS.len() + 1;
 
-/// Stacks, which have no counters, and the sites of the three types.
+/// Stacks, which have no counters, and the sites of every type.
 static TABLE: Table = Table::new();
-/// For `Mutex` and `Block`, what the table had no room for.
-static LOST: [Counters; 2] = [const { [const { AtomicU64::new(0) }; 3] }; 2];
+/// For each type but histograms, what the table had no room for.
+static LOST: [Counters; SiteType::Histogram as usize] =
+    [const { [const { AtomicU64::new(0) }; 3] }; _];
 /// Each is described by its stack, the two words of its name, and the forks before it began.
 static OPEN: OpenWaits = OpenWaits::new();
 
@@ -59,6 +64,11 @@ pub fn capture() -> StackId {
         return StackId::LOST;
     }
     thread::intern_stack(&TABLE).map_or(StackId::LOST, |id| StackId(id.0.get()))
+}
+
+/// Keeps a stack that was read from another thread.
+pub(crate) fn intern(stack: &[u64]) -> StackId {
+    (TABLE.intern(stack, 0)).map_or(StackId::LOST, |entry| StackId(entry.id.0.get()))
 }
 
 /// Charges waits to the stack that waited. They also count in the lock's histogram and among the
@@ -130,17 +140,18 @@ impl Drop for OpenWait {
     }
 }
 
+/// Whether a wait that this thread begins now belongs in the profiles.
 #[inline]
-fn is_recording() -> bool {
+pub fn is_recording() -> bool {
     settings::lock_profile() && !thread::is_unrecorded()
 }
 
-fn add([waits, total, _]: &Counters, count: u64, delay: Nanos) {
+pub(super) fn add([waits, total, _]: &Counters, count: u64, delay: Nanos) {
     waits.fetch_add(count, Relaxed);
     total.fetch_add(delay.0, Relaxed);
 }
 
-fn note_finished([.., longest]: &Counters, lock: LockName, count: u64, delay: Nanos) {
+pub(super) fn note_finished([.., longest]: &Counters, lock: LockName, count: u64, delay: Nanos) {
     let each = Nanos(delay.0 / count.max(1));
     if each.0 > longest.load(Relaxed) {
         longest.fetch_max(each.0, Relaxed);
@@ -155,8 +166,8 @@ fn note_finished([.., longest]: &Counters, lock: LockName, count: u64, delay: Na
     }
 }
 
-/// The counters of a site of `Mutex` or `Block`.
-fn counters(site_type: SiteType, stack: StackId, lock: LockName) -> &'static Counters {
+/// The counters of a site of any type but `Histogram`.
+pub(super) fn counters(site_type: SiteType, stack: StackId, lock: LockName) -> &'static Counters {
     let lost = &LOST[site_type as usize];
     let entry = TABLE.intern(&key(site_type, stack, lock), lost.len());
     entry
@@ -218,17 +229,20 @@ pub(crate) fn for_each_site<const N: usize>(
 
 /// Counts the open waits up to now in `Block`, and shows `visit` each one that no other caller has pinned.
 pub(crate) fn advance_open_waits(mut visit: impl FnMut(StackId, LockName)) {
-    OPEN.advance(clock::now(), |progress| {
-        let [stack, name, length, generation] = progress.description;
+    let now = clock::now();
+    OPEN.for_each(|wait| {
+        let [stack, name, length, generation] = wait.description;
         // A wait from before a fork is the parent's: its thread does not exist here.
-        if generation == fork::generation() {
+        if generation == fork::generation()
+            && let Some(counted) = wait.advance(now)
+        {
             // SAFETY: `OpenWait::begin` wrote the description.
             let lock = unsafe { name_from_words(name, length) };
             let stack = StackId(stack as u32);
             add(
                 counters(SiteType::Block, stack, lock),
                 0,
-                progress.uncounted,
+                now.since(counted),
             );
             visit(stack, lock);
         }

@@ -22,6 +22,11 @@ pub mod contention {
     }
 
     #[inline]
+    pub fn is_recording() -> bool {
+        false
+    }
+
+    #[inline]
     pub fn capture() -> StackId {
         StackId::LOST
     }
@@ -43,6 +48,22 @@ pub mod contention {
 
         #[inline]
         pub fn end(self, _now: Nanos) {}
+    }
+}
+
+pub mod sleeps {
+    pub use crate::wait::{ForeignLock, ForeignRequest};
+
+    pub struct EventWait(());
+
+    impl EventWait {
+        #[inline]
+        pub fn begin() -> EventWait {
+            EventWait(())
+        }
+
+        #[inline]
+        pub fn end(self) {}
     }
 }
 

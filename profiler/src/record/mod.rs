@@ -9,6 +9,7 @@ pub(crate) mod probe;
 mod sampling;
 #[cfg(native)]
 pub(crate) mod signal;
+pub mod sleeps;
 pub(crate) mod tables;
 pub(crate) mod thread;
 

@@ -43,6 +43,53 @@ pub(crate) fn weigh_wait(
     })
 }
 
+/// Picks among one thread's short waits for events. It lays them end to end, cuts that line into
+/// strata, and keeps the wait that covers a random point in each. So the thread's total is right to
+/// within a stratum, where independent draws would be off by the square root of their number.
+#[derive(Clone, Copy)]
+pub(crate) struct Strata {
+    /// The waiting until the next point, or zero before the first is drawn.
+    ahead: u64,
+    /// From that point to the end of its stratum.
+    rest: u64,
+}
+
+impl Strata {
+    pub(crate) const NEW: Strata = Strata { ahead: 0, rest: 0 };
+
+    /// Passes a wait that covers no point, and says whether it was one.
+    #[inline]
+    pub(crate) fn skips(&mut self, delay: Nanos) -> bool {
+        let skips = delay.0 < self.ahead;
+        self.ahead -= if skips { delay.0 } else { 0 };
+        skips
+    }
+
+    /// Passes a wait that is shorter than `stratum`. `random` is uniform.
+    pub(crate) fn weigh(
+        &mut self,
+        delay: Nanos,
+        stratum: Nanos,
+        mut random: impl FnMut() -> u64,
+    ) -> Option<Weight> {
+        let mut below = |limit: u64| ((u128::from(random()) * u128::from(limit)) >> 64) as u64;
+        let (mut left, mut covered) = (delay.0, 0u64);
+        while left >= self.ahead {
+            left -= self.ahead;
+            covered = covered.saturating_add(if self.ahead == 0 { 0 } else { stratum.0 });
+            let point = 1 + below(stratum.0);
+            // The stratum may have been longer when the last point was drawn.
+            self.ahead = self.rest.min(stratum.0).saturating_add(point);
+            self.rest = stratum.0.saturating_sub(point);
+        }
+        self.ahead -= left;
+        (covered != 0).then(|| Weight {
+            count: covered.saturating_add(below(delay.0)) / delay.0.max(1),
+            delay: Nanos(covered),
+        })
+    }
+}
+
 /// The bytes to let pass before the next sample: exponentially distributed, with mean `interval`.
 pub(crate) fn distance(interval: usize, random: u64) -> usize {
     if interval == 1 {
@@ -140,6 +187,30 @@ mod tests {
             assert_eq!((count, total), (50_000, 50_000 * delay));
         }
         assert_eq!(weigh_wait(Nanos(0), Nanos(50_000), || 0), None);
+    }
+
+    #[test]
+    fn strata_keep_the_total_of_short_waits_and_each_ones_share() {
+        let (mut strata, mut totals, mut seed) = (Strata::NEW, [Weight::default(); 2], 0);
+        let mut random = || {
+            seed += 1;
+            crate::hash::mix(crate::hash::mix(seed))
+        };
+        // The two take turns, in a period that divides the stratum.
+        for turn in 0..400_000 {
+            let (delay, total) = (Nanos([100, 400][turn % 2]), &mut totals[turn % 2]);
+            if !strata.skips(delay)
+                && let Some(weight) = strata.weigh(delay, Nanos(5_000), &mut random)
+            {
+                total.count += weight.count;
+                total.delay.0 += weight.delay.0;
+            }
+        }
+        assert!((totals[0].delay.0 + totals[1].delay.0).abs_diff(100_000_000) <= 5_000);
+        assert_near(totals[0].delay.0 as f64, 20e6, 0.05);
+        for total in totals {
+            assert_near(total.count as f64, 200_000.0, 0.05);
+        }
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub(crate) mod sleeper;
 
 use memory::StackReader;
 use module::{Finder, Module};
-pub(crate) use registers::Registers;
+pub(crate) use registers::{Position, Registers};
 
 /// Deep enough for async code in a debug build, at 1 KiB of the caller's stack.
 const MAX_DEPTH: usize = 128;

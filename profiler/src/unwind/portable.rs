@@ -32,3 +32,13 @@ pub(crate) fn with_stack<R>(visit: impl FnOnce(&[u64]) -> R) -> R {
     });
     visit(&frames[..depth])
 }
+
+/// Where a thread went to sleep, which is of no use here.
+#[derive(Clone, Copy)]
+pub(crate) struct Position(pub(crate) [u64; 3]);
+
+impl Position {
+    pub(crate) fn here() -> Self {
+        Self([0; 3])
+    }
+}

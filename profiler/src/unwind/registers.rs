@@ -12,6 +12,19 @@ pub(crate) struct Registers {
     pub(super) lr: u64,
 }
 
+/// `pc`, `sp` and `fp` of a function that has saved its link register, and stays where it is for a while.
+#[derive(Clone, Copy)]
+pub(crate) struct Position(pub(crate) [u64; 3]);
+
+impl Position {
+    /// That of the calling function, which has made a call already.
+    #[inline(always)]
+    pub(crate) fn here() -> Self {
+        let Registers { pc, sp, fp, .. } = Registers::here();
+        Self([pc, sp, fp])
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 impl Registers {
     pub(super) const SP: gimli::Register = gimli::X86_64::RSP;

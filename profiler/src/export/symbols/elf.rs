@@ -45,11 +45,13 @@ impl Sources {
         Some(Sources { own, separate })
     }
 
-    /// Where a function has several names, the exported one is that by which it is known.
-    fn symbol(&self, address: u64) -> Option<&str> {
+    /// The name of the function around `address`, and its start. Where it has several names, the exported
+    /// one is that by which it is known.
+    fn symbol(&self, address: u64) -> Option<(&str, u64)> {
         let loaders = self.separate.iter().chain([&self.own]);
         let symbols = loaders.filter_map(|loader| loader.find_symbol_info(address));
-        Some(symbols.max_by_key(|symbol| symbol.address())?.name())
+        let symbol = symbols.max_by_key(|symbol| symbol.address())?;
+        Some((symbol.name(), symbol.address()))
     }
 }
 
@@ -181,10 +183,14 @@ fn lines_at(sources: &Sources, address: u64, maker: &mut LineMaker) -> Vec<Line>
     }
     // The symbol table has the real function's full path, even where the debug info has a bare name.
     let (name, file, line) = frames.pop().unwrap_or_default();
-    let Some(real) = sources.symbol(address).or(name.as_deref()) else {
+    let (symbol, start) = sources.symbol(address).unzip();
+    let Some(real) = symbol.or(name.as_deref()) else {
         return Vec::new();
     };
-    let real = maker.line(real, file, line, false);
+    let real = Line {
+        is_entry: start == Some(address),
+        ..maker.line(real, file, line, false)
+    };
     let inlined = frames
         .iter()
         .filter_map(|(name, file, line)| Some(maker.line(name.as_ref()?, *file, *line, true)));

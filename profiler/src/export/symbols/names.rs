@@ -21,6 +21,8 @@ pub(crate) struct Function {
 pub(crate) struct Line {
     pub(crate) function: Arc<Function>,
     pub(crate) line: Option<u32>,
+    /// Whether the address is that of the function's first instruction.
+    pub(crate) is_entry: bool,
 }
 
 /// Innermost first. Empty if the address has no name.
@@ -114,6 +116,7 @@ impl LineMaker {
         Line {
             function: Arc::clone(function),
             line: line.filter(|&line| line != 0),
+            is_entry: false,
         }
     }
 }

@@ -10,10 +10,11 @@ use spanlock_base::clock::Nanos;
 use super::segments::Segments;
 use super::shim::{MODEL, atomic::AtomicU64};
 
-/// A slot is a cache line: these three words, and the waiter's description in its second half.
+/// A slot is a cache line: these four words, and the waiter's description in its second half.
 const STATE: usize = 0;
 const NEXT_FREE: usize = 1;
 const WATERMARK: usize = 2;
+const STARTED: usize = 3;
 const DESCRIPTION: usize = 4;
 const SLOT_WORDS: usize = 8;
 pub(crate) type Description = [u64; SLOT_WORDS - DESCRIPTION];
@@ -32,11 +33,24 @@ const PINNED: u64 = 2;
 #[derive(Debug)]
 pub(crate) struct Handle(u32);
 
-/// A wait as a reader found it.
-pub(crate) struct Progress {
+/// A watermark that nobody can move any further.
+const CLOSED: u64 = u64::MAX;
+
+/// A wait as a reader found it. It may end at any time, but its slot is not used again meanwhile.
+pub(crate) struct Pinned<'a> {
     pub(crate) description: Description,
-    /// The time that the reader must now count.
-    pub(crate) uncounted: Nanos,
+    pub(crate) started: Nanos,
+    watermark: &'a AtomicU64,
+}
+
+impl Pinned<'_> {
+    /// Moves the watermark up to `now`, and returns where it was: the caller counts the difference.
+    /// `None` if the wait has ended. Otherwise it lasted through all that the caller has read so far.
+    pub(crate) fn advance(&self, now: Nanos) -> Option<Nanos> {
+        // Release: pairs with the swap in `close`.
+        let before = self.watermark.fetch_max(now.0, Release);
+        (before != CLOSED).then_some(Nanos(before))
+    }
 }
 
 pub(crate) struct OpenWaits {
@@ -60,10 +74,12 @@ impl OpenWaits {
     }
 
     /// Lists a wait. `None` if there is no room.
+    #[inline]
     pub(crate) fn open(&self, description: Description, started: Nanos) -> Option<Handle> {
         let index = self.pop_free().or_else(|| self.take_fresh())?;
         let slot = self.slot(index)?;
         slot[WATERMARK].store(started.0, Relaxed);
+        slot[STARTED].store(started.0, Relaxed);
         for (word, part) in slot[DESCRIPTION..].iter().zip(description) {
             word.store(part, Relaxed);
         }
@@ -72,21 +88,23 @@ impl OpenWaits {
     }
 
     /// Ends a wait, and returns the part of it that no reader has counted.
+    #[inline]
     pub(crate) fn close(&self, Handle(index): Handle, now: Nanos) -> Nanos {
         let Some(slot) = self.slot(index) else {
             return Nanos(0);
         };
-        let counted = Nanos(slot[WATERMARK].swap(u64::MAX, Relaxed));
-        // Pairs with the unpinning in `advance`, in both directions.
+        // Acquire: pairs with the Release in `Pinned::advance`.
+        let counted = Nanos(slot[WATERMARK].swap(CLOSED, Acquire));
+        // Pairs with the unpinning in `for_each`, in both directions.
         if slot[STATE].swap(IDLE, AcqRel) == OPEN {
             self.push_free(index, slot);
         }
         now.since(counted)
     }
 
-    /// Moves every watermark up to `now`. A wait that another reader is looking at is passed over,
-    /// so readers that want them all take turns.
-    pub(crate) fn advance(&self, now: Nanos, mut visit: impl FnMut(Progress)) {
+    /// Shows `visit` each wait, and keeps no waiter from leaving. A wait that another reader is looking
+    /// at is passed over, so readers that want them all take turns.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(Pinned<'_>)) {
         for index in 0..self.used.load(Relaxed) as u32 {
             let Some(slot) = self.slot(index) else {
                 continue;
@@ -96,16 +114,16 @@ impl OpenWaits {
             if pinned.is_err() {
                 continue;
             }
-            let progress = Progress {
+            visit(Pinned {
                 description: std::array::from_fn(|part| slot[DESCRIPTION + part].load(Relaxed)),
-                uncounted: now.since(Nanos(slot[WATERMARK].fetch_max(now.0, Relaxed))),
-            };
+                started: Nanos(slot[STARTED].load(Relaxed)),
+                watermark: &slot[WATERMARK],
+            });
             // Pairs with the swap in `close`.
             let unpinned = slot[STATE].compare_exchange(PINNED, OPEN, Release, Acquire);
             if unpinned.is_err() {
                 self.push_free(index, slot);
             }
-            visit(progress);
         }
     }
 
@@ -114,6 +132,7 @@ impl OpenWaits {
         segment.as_chunks().0.get(index as usize % SEGMENT_SLOTS)
     }
 
+    #[cold]
     fn take_fresh(&self) -> Option<u32> {
         let step = |used: u64| {
             self.segments.get_or_map(used as usize / SEGMENT_SLOTS)?;

@@ -34,10 +34,14 @@ impl Walker {
 
     /// `pc`, and then an address inside each enclosing call. [`TRUNCATED`] stands for any that are missing.
     pub(crate) fn stack(&mut self, sp: u64, pc: u64) -> Vec<u64> {
+        self.stack_with_fp(sp, pc, 0)
+    }
+
+    /// The same, where the thread has said what its frame pointer is.
+    pub(crate) fn stack_with_fp(&mut self, sp: u64, pc: u64, fp: u64) -> Vec<u64> {
         let mut walk = Walk::new(&mut self.0);
         let mut stack = vec![pc];
-        let (fp, lr) = (0, 0);
-        let mut step = walk.first_step(&Registers { pc, sp, fp, lr });
+        let mut step = walk.first_step(&Registers { pc, sp, fp, lr: 0 });
         while let Step::Caller(caller) = step
             && stack.len() < MAX_DEPTH
         {
