@@ -8,6 +8,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `live` | Who holds and who waits right now, and the deadlocks among them |
+//! | `foreign` | The locks of other libraries, seen through the C functions that they call |
 //! | `api`, `inner` | The locks under the names of `parking_lot` and `std`; the allocator's lock |
 //! | `lock` | A word with a name, whose holds are listed |
 //! | `raw` | The word, and the protocol on it |
@@ -29,6 +30,8 @@ extern crate spanlock_base;
 mod accounting;
 #[cfg(not(all(test, spanlock_loom)))]
 mod api;
+#[cfg(foreign)]
+pub mod foreign;
 mod holds;
 pub mod inner;
 #[cfg(feature = "profile")]
@@ -52,3 +55,10 @@ pub use api::*;
 
 /// Whether this build records contention and lists holders.
 const PROFILED: bool = cfg!(feature = "profile");
+
+/// Defines nothing, on a target where other libraries' locks cannot be seen.
+#[cfg(not(foreign))]
+#[macro_export]
+macro_rules! foreign_symbols {
+    ($($anything:tt)*) => {};
+}

@@ -12,8 +12,10 @@ const NOTIFIED: u32 = 1;
 pub(crate) struct Parker(AtomicU32);
 
 impl Parker {
-    pub(crate) fn new() -> Parker {
-        Parker(AtomicU32::new(EMPTY))
+    const_fn! {
+        pub(crate) fn new() -> Parker {
+            Parker(AtomicU32::new(EMPTY))
+        }
     }
 
     /// Sleeps until an `unpark`, and consumes it. False if `deadline` came first.

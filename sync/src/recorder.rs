@@ -1,17 +1,13 @@
 //! The clock and the profiles. The tests put a recorder of their own in this module's place.
 
 use spanlock_base::clock::Nanos;
-use spanlock_profiler::contention;
 
 pub(crate) use spanlock_base::clock::now;
 pub(crate) use spanlock_base::settings::lock_threshold_nanos as threshold;
-pub(crate) use spanlock_profiler::contention::{OpenWait, capture, record_block, record_mutex};
-
-/// Whether a wait that this thread begins now belongs in the profiles.
-pub(crate) fn is_recording() -> bool {
-    // So long a wait is refused only if recording is off or the thread works for the profiler.
-    contention::sample(Nanos(u64::MAX)).is_some()
-}
+pub(crate) use spanlock_profiler::contention::{
+    OpenWait, capture, is_recording, record_block, record_mutex,
+};
+pub(crate) use spanlock_profiler::sleeps::EventWait;
 
 /// Spins until `moment`, and returns the time.
 pub(crate) fn spin_until(moment: Nanos) -> Nanos {

@@ -10,7 +10,7 @@ use std::fmt;
 use std::time::Duration;
 
 use spanlock_profiler::export::{self, LongWait};
-use spanlock_sync::live::{self, Cycle, LockState, Party, WaitGraph};
+use spanlock_sync::live::{self, Cycle, LockState, Party, Sight, WaitGraph};
 
 use places::Places;
 use stacks::Stacks;
@@ -70,8 +70,8 @@ impl LiveLocks {
     ///
     /// That includes a thread that relocks its own lock, and a second read behind a waiting
     /// writer. A wait with a timeout is no part of a deadlock. Neither is a wait for an async
-    /// lock, a channel or another library's lock: watch [`Self::longest_wait`] for what
-    /// queues up behind those.
+    /// lock, a channel or a lock whose holder is not known, such as std's: watch
+    /// [`Self::longest_wait`] for those, or for what queues up behind them.
     pub fn has_deadlock(&self) -> bool {
         !self.deadlocks.is_empty()
     }
@@ -81,12 +81,16 @@ impl LiveLocks {
     /// Waiting for a semaphore counts only while one of its permits is held, so a worker that is idle
     /// on one does not.
     pub fn longest_wait(&self) -> Duration {
-        let longest = self.locks.iter().map(longest_wait_for).max();
+        let longest = self.certain_locks().map(longest_wait_for).max();
         longest.unwrap_or_default()
     }
 
+    fn certain_locks(&self) -> impl Iterator<Item = &LockState> {
+        (self.locks.iter()).filter(|lock| lock.sight != Sight::Probable)
+    }
+
     pub(super) fn waiters(&self) -> usize {
-        let waiters = self.locks.iter().flat_map(|lock| &lock.waiters);
+        let waiters = self.certain_locks().flat_map(|lock| &lock.waiters);
         waiters.filter(|waiter| waiter.waited.is_some()).count()
     }
 

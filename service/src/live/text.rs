@@ -9,7 +9,7 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use spanlock_profiler::export::LongWait;
-use spanlock_sync::live::{Access, Blocker, Cycle, LockState, Party, Who};
+use spanlock_sync::live::{Access, Blocker, Cycle, LockState, Party, Sight, Who};
 
 use super::places::Places;
 use super::stacks::Stacks;
@@ -92,7 +92,13 @@ fn holders(lock: &LockState, places: &Places) -> String {
         return "  no permit is held: these wait for a signal, which is not counted\n".into();
     }
     if lock.holders.is_empty() {
-        return "  no holder is known: it is changing hands, or its holder left no record\n".into();
+        let why = match lock.sight {
+            Sight::Full => "it is changing hands, or its holder left no record",
+            Sight::Owner => "libc has noted none, as with readers; look among the threads",
+            Sight::Waiters => "this kind of lock keeps no record; look among the threads",
+            Sight::Probable => "this is probably a lock, but without names it could be a Condvar",
+        };
+        return format!("  no holder is known: {why}\n");
     }
     let describe = |holder: &Party| {
         let (who, place) = (who(&holder.who), place(holder));
@@ -224,13 +230,19 @@ fn held(access: Access) -> String {
 
 fn wanted(lock: &LockState, access: Access) -> String {
     match access {
-        Access::Exclusive if lock.kind.ends_with("RwLock") => "to write".into(),
+        Access::Exclusive if has_readers(lock) => "to write".into(),
         Access::Exclusive => "to lock".into(),
         Access::Shared => "to read".into(),
         Access::Upgradable => "to read upgradably".into(),
         Access::Upgrade => "to upgrade".into(),
         Access::Permits(count) => format!("to acquire {}", permits(count)),
     }
+}
+
+fn has_readers(lock: &LockState) -> bool {
+    ["RwLock", "rwlock", "dashmap"]
+        .iter()
+        .any(|end| lock.kind.ends_with(end))
 }
 
 fn permits(count: u32) -> String {

@@ -15,6 +15,9 @@ pub(crate) enum LockType {
     Inner,
     /// An inner lock that is taken around a `fork`.
     Fork,
+    /// Another library's.
+    #[cfg(foreign)]
+    Foreign,
 }
 
 /// What the profiles and the live view call a lock.
@@ -50,15 +53,27 @@ pub(crate) fn charges(label: Label, charges: Charges) {
         name: None,
         ..label
     };
-    charge(label, Site::Caller, charges.hold);
+    to_caller(label, charges.hold);
     handoff(label, charges.handoff);
-    charge(unnamed, Site::Known(StackId::LOST), charges.lost);
+    to_nobody(unnamed, StackId::LOST, charges.lost);
+}
+
+/// Reports what the caller's hold owes, on its present stack.
+#[inline]
+pub(crate) fn to_caller(label: Label, owed: Charge) {
+    charge(label, Site::Caller, owed);
+}
+
+/// Reports waiting under one of the frames in brackets.
+#[inline]
+pub(crate) fn to_nobody(label: Label, frame: StackId, owed: Charge) {
+    charge(label, Site::Known(frame), owed);
 }
 
 /// Reports waiting that no holder is to blame for.
 #[inline]
 pub(crate) fn handoff(label: Label, handoff: Charge) {
-    charge(label, Site::Known(StackId::HANDOFF), handoff);
+    to_nobody(label, StackId::HANDOFF, handoff);
 }
 
 #[inline]

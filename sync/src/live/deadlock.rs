@@ -46,21 +46,21 @@ impl<'a> WaitGraph<'a> {
     /// The graph of `locks`.
     pub fn new(locks: &'a [LockState]) -> Self {
         let mut waits = Vec::new();
-        let mut node_of: HashMap<&Who, usize> = HashMap::new();
+        let mut node_of = HashMap::new();
         let mut first_writers = vec![None; locks.len()];
         for (lock, state) in locks.iter().enumerate() {
             for (index, waiter) in state.waiters.iter().enumerate().filter(|(_, w)| !w.timed) {
                 if writes(waiter.access) {
                     first_writers[lock].get_or_insert((index, waits.len()));
                 }
-                node_of.insert(&waiter.who, waits.len());
+                node_of.insert(identity(waiter), waits.len());
                 waits.push((lock, index));
             }
         }
         let waiting_holders = |lock: &LockState| {
             let holders = lock.holders.iter().enumerate();
             holders
-                .filter_map(|(index, holder)| Some((index, *node_of.get(&holder.who)?)))
+                .filter_map(|(index, holder)| Some((index, *node_of.get(&identity(holder))?)))
                 .collect()
         };
         let waiting_holders = locks.iter().map(waiting_holders).collect();
@@ -122,6 +122,14 @@ impl<'a> WaitGraph<'a> {
         holders
             .chain(writer)
             .map(move |(blocker, next)| (link(blocker), next))
+    }
+}
+
+/// A thread's name may be std's in one place, and the kernel's in another.
+fn identity(party: &Party) -> Result<u64, &Who> {
+    match &party.who {
+        Who::Thread { id, .. } => Ok(*id),
+        task => Err(task),
     }
 }
 
@@ -199,6 +207,7 @@ mod tests {
         let party = |&(id, access)| Party::new(Who::Thread { id, name: None }, access, None);
         LockState {
             address,
+            sight: crate::live::Sight::Full,
             name: None,
             kind: "RwLock",
             holders: holders.iter().map(party).collect(),

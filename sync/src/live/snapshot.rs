@@ -1,6 +1,6 @@
 //! Reads the wait queues and each thread's list of holds, and joins them.
 
-use super::view::{Access, LockState, Party, Who};
+use super::view::{Access, LockState, Party, Sight, Who};
 use crate::accounting::LockType;
 use crate::holds::{Holder, Line};
 use crate::queue::{self, Request};
@@ -11,12 +11,26 @@ use spanlock_base::clock::Nanos;
 use spanlock_profiler::contention::StackId;
 use std::collections::{BTreeMap, HashSet};
 
-/// Every thread lock that is being waited for now, in order of address.
+/// Every thread lock that is being waited for now: ours and then the others, in order of address.
 ///
 /// It takes none of the application's locks. Each waiter that it lists was waiting for the whole
 /// time in which the holders were read, so a cycle among them is one that really exists.
 pub fn waited_locks() -> Vec<LockState> {
+    cfg_select! {
+        foreign => {
+            let mut look = super::foreign::Look::begin();
+            let mut locks = own_locks(|| look.read_holders());
+            locks.extend(look.end());
+            locks
+        }
+        _ => own_locks(|| ()),
+    }
+}
+
+/// Calls `meanwhile` while all the waiters that it lists are waiting.
+fn own_locks(meanwhile: impl FnOnce()) -> Vec<LockState> {
     let before: HashSet<_> = waiters().iter().map(Waiter::identity).collect();
+    meanwhile();
     if before.is_empty() {
         return Vec::new();
     }
@@ -36,6 +50,7 @@ pub fn waited_locks() -> Vec<LockState> {
                 LockType::RwLock => "RwLock",
                 _ => "Mutex",
             },
+            sight: Sight::Full,
             holders: holders.remove(&address).unwrap_or_default(),
             waiters: waiters.iter().map(|waiter| waiter.party(now)).collect(),
         }

@@ -14,10 +14,25 @@ pub struct LockState {
     pub name: Option<&'static str>,
     /// Its type: `Mutex`, `RwLock`, `tokio::Semaphore` and so on.
     pub kind: &'static str,
+    /// How much of it can be seen.
+    pub sight: Sight,
     /// Those known to hold it.
     pub holders: Vec<Party>,
     /// Those waiting for it, in the order in which they are due to get it.
     pub waiters: Vec<Party>,
+}
+
+/// What can be seen of a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sight {
+    /// It is ours.
+    Full,
+    /// Its waiters, and a holder that has it to itself if libc has noted that.
+    Owner,
+    /// Only its waiters.
+    Waiters,
+    /// Only threads that sleep as its waiters would. It may be a condition variable.
+    Probable,
 }
 
 /// A holder or a waiter.

@@ -3,6 +3,7 @@
 
 use super::guard::QueueGuard;
 use super::list::{NoUnwind, Waiter, WaiterRef};
+use crate::recorder::EventWait;
 use crate::shim::atomic::AtomicUsize;
 use crate::shim::atomic::Ordering::Relaxed;
 use spanlock_base::clock::Nanos;
@@ -69,12 +70,14 @@ impl Condition {
         };
         let no_unwind = NoUnwind;
         unlock();
+        let wait = EventWait::begin();
         let outcome = if waiter.parker.park(deadline) {
             Outcome::Notified
         } else {
             self.expire(waiter)
         };
         no_unwind.dismiss();
+        wait.end();
         outcome
     }
 

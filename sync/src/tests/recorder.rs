@@ -236,3 +236,14 @@ impl OpenWait {
         );
     }
 }
+
+/// The whole-process tests check the `wait` profile.
+pub(crate) struct EventWait;
+
+impl EventWait {
+    pub(crate) fn begin() -> EventWait {
+        EventWait
+    }
+
+    pub(crate) fn end(self) {}
+}

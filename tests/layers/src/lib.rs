@@ -63,6 +63,7 @@ const LAYERS: &[Layers] = &[
             "lock",
             "inner",
             "api",
+            "foreign",
             "live",
         ],
     ),

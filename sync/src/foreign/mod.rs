@@ -1,0 +1,55 @@
+//! The locks of other libraries, seen through the C functions that they call.
+//!
+//! std's locks and those over parking_lot_core call libc's `syscall` for a futex, and only when they are
+//! contended: a wait is a waiter, and a wake comes from a holder as it unlocks. C's locks are the pthread
+//! functions. So the program gets definitions of both, which watch the call and then make it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `symbols` | The definitions, in assembly |
+//! | `futex`, `pthread` | What they jump to |
+//! | `next` | libc's own pthread functions |
+//! | `waiter` | One sleep, from the accounts to the profiles |
+//! | `layouts` | All that we know of the others' private words |
+//! | `accounts` | For each lock that is waited for, the waiting that nobody has been blamed for yet |
+//!
+//! These calls come from anywhere: other allocators, signal handlers, fork handlers, a collector that has
+//! stopped every other thread. So nothing here allocates or takes a lock, and nothing writes to theirs.
+
+mod accounts;
+pub(crate) mod layouts;
+mod waiter;
+
+#[cfg(not(all(test, spanlock_loom)))]
+pub mod futex;
+#[cfg(all(test, spanlock_loom))]
+mod models;
+#[cfg(not(all(test, spanlock_loom)))]
+mod next;
+#[cfg(not(all(test, spanlock_loom)))]
+pub mod pthread;
+mod symbols;
+
+use crate::recorder;
+use spanlock_base::settings;
+
+/// Whether this thread's calls are to be recorded now.
+#[inline]
+fn is_watching() -> bool {
+    settings::all_locks() && recorder::is_recording()
+}
+
+/// For whoever defines the symbols, to call as the program is loaded. It takes the loader's lock.
+#[cfg(not(all(test, spanlock_loom)))]
+pub fn start() {
+    next::find_all();
+    accounts::forget_at_fork();
+    spanlock_profiler::sleeps::note_all_locks_in_use();
+}
+
+/// [`start`] for the `spanlock` crate. If our calls go on to the preload, that is to pass them through.
+#[cfg(not(all(test, spanlock_loom)))]
+pub fn start_linked() {
+    start();
+    next::stand_down_preload();
+}
