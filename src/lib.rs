@@ -17,6 +17,7 @@
 //! |---|---|
 //! | Allocate faster, and give memory back | [`Allocator`], [`stats()`], [`release()`] |
 //! | Allocate many objects and free them together | [`Arena`] |
+//! | Profile the locks of std, parking_lot, dashmap and C libraries as they are | The feature `all-locks` |
 //! | Replace parking_lot's locks | [`Mutex`], [`RwLock`], [`Condvar`], [`ReentrantMutex`] |
 //! | Replace std's locks | [`poison`] |
 //! | Replace tokio's locks | `tokio`, with the feature of that name |
@@ -27,6 +28,8 @@
 //!
 //! The manual is in the repository's `docs` directory.
 
+#[cfg(feature = "all-locks")]
+mod all_locks;
 mod locks;
 mod memory;
 #[cfg(feature = "profile")]

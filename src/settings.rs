@@ -8,7 +8,7 @@
 //! ```
 
 pub use spanlock_base::settings::{
-    set_background_thread, set_heap_sample_interval, set_http_hosts, set_huge_pages,
+    set_all_locks, set_background_thread, set_heap_sample_interval, set_http_hosts, set_huge_pages,
     set_lock_profile, set_lock_threshold, set_release_delay,
 };
 pub use spanlock_profiler::set_profile_dir;

@@ -7,6 +7,8 @@
 
 #[cfg(target_env = "gnu")]
 mod glibc;
+#[cfg(feature = "profile")]
+mod locks;
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spanlock_sync::live::{Access, LockState, Party, Who};
+use spanlock_sync::live::{Access, LockState, Party, Sight, Who};
 
 use super::recorder;
 use super::request::{LockType, Mode};
@@ -49,6 +49,7 @@ fn describe(shared: &Shared) -> Option<LockState> {
         address,
         name: contended.name,
         kind,
+        sight: Sight::Full,
         holders,
         waiters,
     })
