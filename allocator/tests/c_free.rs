@@ -25,6 +25,9 @@ fn malloc_starts_the_background_thread_and_free_does_not() {
     let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
     let allocate = |index: usize| raw::allocate::<C>([300, 5000, 200_000][index % 3], 16);
     let before = threads();
+    // As big as a library's thread-local array may be.
+    unsafe { raw::free::<C>(raw::allocate::<C>(40 << 20, 16)) };
+    assert_eq!(threads(), before);
     set_background_thread(false);
     let blocks = Vec::from_iter((0..1500).map(allocate));
     set_background_thread(true);

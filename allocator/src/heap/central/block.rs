@@ -110,8 +110,11 @@ pub unsafe fn clear(start: Address, size: usize) {
 unsafe fn looks_written(first: Address, pages: usize, page: usize) -> bool {
     policy::is_mostly_written(pages, |index| {
         let lines = (first + index * page).pointer::<[u64; 8]>();
-        // SAFETY: the line is in the page, whose bytes are the kernel's or an earlier block's.
-        let line = |at| unsafe { lines.add(at).read_volatile() };
+        // An earlier block may have left padding here. For all that the compiler knows, this fills it.
+        // SAFETY: it does nothing.
+        unsafe { std::arch::asm!("/* {} */", in(reg) lines, options(nostack, preserves_flags)) };
+        // SAFETY: the line is in the page, whose bytes all have values now.
+        let line = |at| unsafe { lines.add(at).read() };
         (0..page / 64).any(|at| line(at).into_iter().fold(0, |any, word| any | word) != 0)
     })
 }

@@ -157,11 +157,7 @@ impl Local {
         }
         // SAFETY: the caller's promise is the one that this needs.
         if unsafe { block.free(start) } {
-            // A mapping adds to what the heap holds only now, and is far bigger than any table of glibc's.
-            upkeep::answer_doorbell(match block {
-                Block::Mapping(_) => Occasion::Other,
-                _ => self.freeing(),
-            });
+            upkeep::answer_doorbell(self.freeing());
         }
     }
 

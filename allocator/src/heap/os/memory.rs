@@ -218,7 +218,7 @@ pub unsafe fn drop_page_table(start: Address, was_huge: bool) -> bool {
     if map_at(start, HUGE_PAGE).is_err() {
         return false;
     }
-    // Advised as before, it merges with the same neighbours.
+    // Advised as before, it merges with the same neighbours, unless those were inherited by a fork.
     choose_pages(start, HUGE_PAGE, was_huge);
     // After `mlockall(MCL_FUTURE)` a new mapping is resident and locked, though the old one was not.
     // SAFETY: as above, and the range is ours again.

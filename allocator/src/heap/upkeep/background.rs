@@ -32,7 +32,8 @@ fn schedule() -> impl std::ops::DerefMut<Target = Schedule> {
 /// The kind of call that is on its way out of the allocator.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
-    /// C's `free` may be called by glibc, which frees a thread's tables under a lock that starting one needs.
+    /// C's `free` may be called by glibc, which frees a thread's variables, of any size, under a lock that
+    /// starting one needs.
     CFree,
     Other,
 }
