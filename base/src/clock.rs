@@ -44,6 +44,30 @@ pub fn now() -> Nanos {
     }
 }
 
+/// Spins until `moment`, and returns the time. It gives up on a clock that stands still, as a faked one may,
+/// and as one that counts the kernel's ticks does for milliseconds.
+pub fn spin_until(moment: Nanos) -> Nanos {
+    spin_by(now, moment)
+}
+
+#[inline]
+fn spin_by(mut clock: impl FnMut() -> Nanos, moment: Nanos) -> Nanos {
+    const SAME_READINGS: u32 = 8;
+    let (mut pauses, mut last, mut repeats) = (1, Nanos(0), 0);
+    loop {
+        (0..pauses).for_each(|_| std::hint::spin_loop());
+        let now = clock();
+        repeats = if now == last { repeats + 1 } else { 1 };
+        if now >= moment || repeats == SAME_READINGS {
+            return now;
+        }
+        last = now;
+        // A pause leaves the core to its other hardware thread, and reading the clock does not.
+        // None is known to take more than about 64 ns.
+        pauses = (moment.since(now).0 / 64).clamp(1, 32);
+    }
+}
+
 /// Reads one of the system's clocks. If there is no such clock, it returns zero and sets `errno`.
 #[cfg(unix)]
 #[inline]
@@ -55,4 +79,14 @@ pub fn read(clock: libc::clockid_t) -> Nanos {
         time
     };
     Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+#[test]
+fn a_spin_lasts_until_its_moment_unless_the_clock_stops() {
+    let spin = |readings_a_tick: u64| {
+        let mut readings = 0..1_000;
+        let clock = || Nanos(1 + readings.next().unwrap() / readings_a_tick);
+        spin_by(clock, Nanos(100))
+    };
+    assert_eq!([1, 4, u64::MAX].map(spin), [100, 100, 1].map(Nanos));
 }
