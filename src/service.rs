@@ -9,7 +9,8 @@ const ASYNC_LOCKS: spanlock_service::AsyncLocks = cfg_select! {
     _ => Vec::new,
 };
 
-/// Looks at every spanlock lock that a thread or task is waiting for right now.
+/// Looks at every spanlock lock that a thread or task is waiting for right now, and with the feature
+/// `all-locks` at other libraries' too.
 ///
 /// It takes none of the application's locks and needs no runtime, so a watchdog thread can
 /// call it while the service is wedged.

@@ -109,7 +109,9 @@ fn a_block_keeps_its_value_while_its_slot_is_fought_over_and_reused() {
 fn open_waits_are_counted_once_while_a_reader_races_their_ends() {
     model(|| {
         let waits = Arc::new(OpenWaits::new());
-        let first = waits.open([0; 4], Nanos(10)).unwrap();
+        let mut last = None;
+        let first = waits.reopen((None, |slot| last = Some(slot)), [0; 4], Nanos(10));
+        let first = first.unwrap();
         let reader = spawn(&waits, |waits| {
             let mut counted = [0; 2];
             waits.for_each(|seen| {
@@ -120,9 +122,9 @@ fn open_waits_are_counted_once_while_a_reader_races_their_ends() {
             });
             counted
         });
-        let first = waits.close(first, Nanos(30));
-        let second = waits.open([1; 4], Nanos(20)).unwrap();
-        let second = waits.close(second, Nanos(50));
+        let first = Nanos(30).since(waits.close(first));
+        let second = waits.reopen((last, drop), [1; 4], Nanos(20)).unwrap();
+        let second = Nanos(50).since(waits.close(second));
         let by_reader = reader.join().unwrap();
         assert_eq!([first.0 + by_reader[0], second.0 + by_reader[1]], [20, 30]);
         // Each slot was freed exactly once.
@@ -133,24 +135,49 @@ fn open_waits_are_counted_once_while_a_reader_races_their_ends() {
     });
 }
 
+/// Threads return their handles, which borrow it.
+fn lasting_waits() -> &'static OpenWaits {
+    Box::leak(Box::new(OpenWaits::new()))
+}
+
 #[test]
 fn two_waits_never_share_a_slot() {
     model(|| {
-        let waits = Arc::new(OpenWaits::new());
+        let waits = lasting_waits();
         for handle in [(); 2].map(|()| waits.open([0; 4], Nanos(0)).unwrap()) {
-            waits.close(handle, Nanos(0));
+            waits.close(handle);
         }
-        let other = spawn(&waits, |waits| waits.open([1; 4], Nanos(1)));
+        let other = thread::spawn(|| waits.open([1; 4], Nanos(1)));
         // Takes both slots and puts the first back, which is what fools a stack without a count.
         let [first, second] = [2, 3].map(|wait| waits.open([wait; 4], Nanos(wait)));
-        assert_eq!(waits.close(first.unwrap(), Nanos(10)), Nanos(8));
+        assert_eq!(waits.close(first.unwrap()), Nanos(2));
         let other = other.join().unwrap();
         let last = waits.open([4; 4], Nanos(4));
-        let open = [(other, 9), (second, 7), (last, 6)].into_iter();
-        let closed = open.filter_map(|(handle, length)| {
-            Some(assert_eq!(waits.close(handle?, Nanos(10)), Nanos(length)))
-        });
+        let open = [(other, 1), (second, 3), (last, 4)].into_iter();
+        let closed =
+            open.filter_map(|(handle, start)| Some(assert_eq!(waits.close(handle?), Nanos(start))));
         assert_eq!(closed.count(), 2);
+    });
+}
+
+#[test]
+fn a_slot_that_is_reused_while_listed_is_neither_shared_nor_lost() {
+    model(|| {
+        let (waits, mut last) = (lasting_waits(), None);
+        let first = waits.reopen((None, |slot| last = Some(slot)), [0; 4], Nanos(0));
+        waits.close(first.unwrap());
+        let wait = move |last, start| {
+            if let Some(handle) = waits.reopen((last, drop), [start; 4], Nanos(start)) {
+                assert_eq!(waits.close(handle), Nanos(start));
+            }
+        };
+        let others = [(last, 1), (None, 2)].map(|it| thread::spawn(move || wait(it.0, it.1)));
+        wait(last, 3);
+        others.into_iter().for_each(|other| other.join().unwrap());
+        assert_eq!(
+            [(); 3].map(|()| waits.open([0; 4], Nanos(0)).is_some()),
+            [true, true, false]
+        );
     });
 }
 

@@ -30,6 +30,12 @@ impl Parker {
         true
     }
 
+    /// For the child of a `fork`, which lacks the thread that an `unpark` was meant for.
+    #[cfg(foreign)]
+    pub(crate) fn forget_unpark(&self) {
+        self.0.store(EMPTY, crate::shim::atomic::Ordering::Relaxed);
+    }
+
     /// Wakes the parked thread, which is free to drop the parker before this returns.
     ///
     /// # Safety

@@ -129,6 +129,31 @@ fn a_holder_that_ends_in_its_unlock_is_still_the_leaf() {
     );
 }
 
+/// The lock's byte is then the same after the unlock as before, and its word could be a `Condvar`'s pointer.
+#[test]
+fn a_fair_unlock_beside_other_data_is_charged() {
+    #[repr(C, align(8))]
+    struct Packed(parking_lot_12::Mutex<()>, [u8; 7]);
+    impl Default for Packed {
+        fn default() -> Self {
+            Packed(Default::default(), [1, 2, 3, 4, 5, 0, 0])
+        }
+    }
+    #[inline(never)]
+    fn holder(lock: &Packed, meanwhile: &mut dyn FnMut()) {
+        let guard = lock.0.lock();
+        meanwhile();
+        parking_lot_12::MutexGuard::unlock_fair(guard);
+        black_box(lock.1);
+    }
+    #[inline(never)]
+    fn waiter(lock: &Packed) {
+        drop(lock.0.lock());
+        black_box(());
+    }
+    check("parking_lot::Mutex", holder, waiter);
+}
+
 #[test]
 fn a_wait_that_gives_up_is_in_both_profiles() {
     let (_turn, lock) = (turn(), parking_lot_12::RwLock::new(()));

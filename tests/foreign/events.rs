@@ -124,15 +124,12 @@ fn on_a_pthread_condition() {
     let wait = || {
         let _guard = mutex.lock();
         // SAFETY: both are initialized, and this thread holds the mutex.
-        assert_eq!(
-            unsafe { libc::pthread_cond_wait(condition.0.get(), mutex.0.get()) },
-            0
-        );
+        let result = unsafe { libc::pthread_cond_wait(condition.0.get(), mutex.0.get()) };
+        assert_eq!(result, 0);
     };
     // SAFETY: it is initialized.
-    check(wait, || {
-        _ = unsafe { libc::pthread_cond_signal(condition.0.get()) }
-    });
+    let signal = || _ = unsafe { libc::pthread_cond_signal(condition.0.get()) };
+    check(wait, signal);
 }
 
 #[test]

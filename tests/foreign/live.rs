@@ -61,7 +61,7 @@ fn the_text_says_when_a_holder_cannot_be_known() {
         let view = spanlock::live_locks();
         let text = view.to_string();
         let heading = format!(
-            "std::sync::Mutex ({:p})\n  no holder is known: this kind",
+            "std::sync::Mutex {:p}\n  no holder is known: this kind",
             &lock
         );
         assert!(text.contains(&heading), "{text}");
@@ -86,7 +86,7 @@ fn the_holder_of_a_pthread_lock_is_shown_where_it_is_now() {
         asleep_in(scope, || drop(lock.lock()));
         let text = spanlock::live_locks().to_string();
         let (_, listed) = text
-            .split_once(&format!("pthread_mutex ({:p})", &lock))
+            .split_once(&format!("pthread_mutex {:p}", &lock))
             .unwrap();
         let (held, _) = listed.split_once("1 waiting to lock").unwrap();
         assert!(held.contains(&format!("({holder})")), "{text}");

@@ -80,9 +80,42 @@ fn any_words_beside_unreadable_pages_get_the_kernels_answer() {
             assert_eq!(refusal(missing, operation, value), libc::EFAULT);
         }
         // SAFETY: a wake writes nothing.
-        assert_eq!(
-            unsafe { libc::syscall(SYS_futex, address, FUTEX_WAKE | FUTEX_PRIVATE_FLAG, 1) },
-            0
-        );
+        let woken =
+            unsafe { libc::syscall(SYS_futex, address, FUTEX_WAKE | FUTEX_PRIVATE_FLAG, 1) };
+        assert_eq!(woken, 0);
     }
+}
+
+/// The words before this futex are those of a thread that parking_lot has parked on `key`.
+#[test]
+fn a_pointer_beside_a_futex_may_lead_to_memory_that_comes_and_goes() {
+    #[repr(C, align(64))]
+    struct Lookalike {
+        key: usize,
+        rest: [u64; 3],
+        futex: u32,
+    }
+    let _turn = turn();
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new mapping, which is never unmapped.
+    let key = unsafe { libc::mmap(null_mut(), 1, 0, flags, -1, 0) } as usize;
+    let words = std::hint::black_box(Lookalike {
+        key,
+        rest: [0; 3],
+        futex: 0,
+    });
+    std::thread::scope(|scope| {
+        let toggler = scope.spawn(|| {
+            for access in [libc::PROT_READ, libc::PROT_NONE].repeat(100_000) {
+                // SAFETY: nothing uses the mapping.
+                unsafe { libc::mprotect(key as *mut _, 1, access) };
+            }
+        });
+        while !toggler.is_finished() {
+            assert_eq!(
+                refusal(&raw const words.futex as usize, FUTEX_WAIT, 1),
+                libc::EAGAIN
+            );
+        }
+    });
 }

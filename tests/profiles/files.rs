@@ -11,6 +11,8 @@ use crate::process::{Child, child, file_names, in_fork, scratch};
 use crate::watch;
 
 const VARIABLE: &str = "SPANLOCK_PROFILE_DIR";
+/// The files of one process.
+const KINDS: usize = 4;
 
 /// Runs the child with the variable set to `out`, and returns its working directory and its stderr.
 fn run_with_directory(child: Child) -> (tempfile::TempDir, String) {
@@ -40,11 +42,10 @@ fn each_process_writes_each_kind_where_it_was_first_told() {
         in_fork(|| std::mem::forget(allocate(32 << 20)));
     }));
     let out = directory.path().join("out");
-    assert_eq!((file_names(&out).len(), stderr.as_str()), (6, ""));
-    assert_eq!(
-        [read(&out, "mutex").len(), read(&out, "block").len()],
-        [2, 2]
-    );
+    assert_eq!((file_names(&out).len(), stderr.as_str()), (2 * KINDS, ""));
+    for kind in ["mutex", "block", "wait"] {
+        assert_eq!(read(&out, kind).len(), 2);
+    }
     let mut leaks: Vec<_> = read(&out, "heap")
         .iter()
         .map(|heap| heap.flat("::allocate", INUSE_SPACE))
@@ -81,7 +82,7 @@ fn a_call_replaces_the_variable_and_no_file_is_overwritten() {
     assert_eq!(file_names(directory.path()), ["other"]);
     let other = directory.path().join("other");
     let files = file_names(&other);
-    assert_eq!(files.len(), 4);
+    assert_eq!(files.len(), KINDS + 1);
     assert!(
         files.iter().any(|name| name.ends_with("-2.heap.pb.gz")),
         "{files:?}"
@@ -135,7 +136,7 @@ fn in_use_after_a_destructor(last: extern "C" fn()) -> Vec<i64> {
         }
     }));
     let out = directory.path().join("out");
-    assert_eq!(file_names(&out).len(), 3);
+    assert_eq!(file_names(&out).len(), KINDS);
     let in_use = |heap: &Decoded| heap.flat("::allocate", INUSE_SPACE);
     read(&out, "heap").iter().map(in_use).collect()
 }
@@ -173,7 +174,7 @@ fn a_failed_write_says_why_and_leaves_nothing() {
     assert_eq!(file_names(&directory.path().join("out")), [""; 0]);
     let explained =
         |line: &&str| line.starts_with("spanlock: cannot write") && line.contains("File too large");
-    assert_eq!(stderr.lines().filter(explained).count(), 3, "{stderr}");
+    assert_eq!(stderr.lines().filter(explained).count(), KINDS, "{stderr}");
 }
 
 #[test]

@@ -287,7 +287,8 @@ fn an_empty_profile_says_why() {
         let snapshot = profile::snapshot(kind);
         let empty = snapshot.since(&snapshot);
         let comments = Decoded::of(&empty).comments();
-        assert!(empty.to_string().contains(&comments));
+        let text = empty.to_string();
+        assert!(comments.lines().all(|line| text.contains(line)), "{text}");
         comments
     };
     isolated(|| {

@@ -28,11 +28,12 @@ const OTHER_OWN_CRATES: [&str; 4] = ["spanlock", "lock_api", "parking_lot", "par
 /// dashmap locks on behalf of its caller, as std's containers allocate.
 const STD_CRATES: [&str; 6] = ["alloc", "core", "std", "hashbrown", "__gnu_cxx", "dashmap"];
 /// How the names of C's and C++'s lock functions begin. The C++ ones may be in another file than their caller.
-const C_LOCKS: [&str; 7] = [
+const C_LOCKS: [&str; 8] = [
     "pthread_mutex_",
     "pthread_rwlock_",
     "pthread_cond_",
     "__gthread_",
+    "__glibcxx_rwlock_",
     "std::condition_variable::",
     "std::__1::condition_variable::",
     "std::__1::mutex::",
@@ -63,7 +64,7 @@ impl Origin {
             || name.contains("core::alloc::global::GlobalAlloc")
             || name.starts_with("operator new")
             || name.starts_with("operator delete")
-            || C_LOCKS.iter().any(|start| name.starts_with(start))
+            || is_c_lock(name)
             || matches!(name, "syscall" | "sched_yield")
             || C_ALLOCATOR
                 .split_ascii_whitespace()
@@ -147,6 +148,10 @@ impl Origin {
             None => Origin::User,
         }
     }
+}
+
+pub(super) fn is_c_lock(name: &str) -> bool {
+    C_LOCKS.iter().any(|start| name.starts_with(start))
 }
 
 /// Whether a frame is the standard library's, by its name or, as that may be bare, by its file.

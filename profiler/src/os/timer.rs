@@ -73,7 +73,10 @@ pub(crate) fn install(handler: Handler) -> io::Result<()> {
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         check(libc::sigaction(libc::SIGPROF, ptr::null(), &mut action))?;
-        if ![libc::SIG_DFL, libc::SIG_IGN, handler as usize].contains(&action.sa_sigaction) {
+        if action.sa_sigaction == handler as usize {
+            return Ok(());
+        }
+        if ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction) {
             let reason = "another profiler is handling SIGPROF";
             return Err(io::Error::new(ErrorKind::ResourceBusy, reason));
         }

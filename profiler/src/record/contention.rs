@@ -99,7 +99,7 @@ struct Recorded {
     lock: LockName,
     started: Nanos,
     /// Without one, the wait is counted only when it ends.
-    handle: Option<Handle>,
+    handle: Option<Handle<'static>>,
 }
 
 impl OpenWait {
@@ -128,7 +128,10 @@ impl OpenWait {
         let Some(wait) = self.0.take() else { return };
         let now = now();
         let whole = now.since(wait.started);
-        let delay = wait.handle.map_or(whole, |handle| OPEN.close(handle, now));
+        let delay = now.since(
+            wait.handle
+                .map_or(wait.started, |handle| OPEN.close(handle)),
+        );
         add(wait.counters, 0, delay);
         note_finished(wait.counters, wait.lock, 1, whole);
     }

@@ -52,16 +52,24 @@ pub(crate) struct Strata {
     ahead: u64,
     /// From that point to the end of its stratum.
     rest: u64,
+    /// The length of that stratum.
+    stratum: Nanos,
 }
 
 impl Strata {
-    pub(crate) const NEW: Strata = Strata { ahead: 0, rest: 0 };
+    pub(crate) const NEW: Strata = Strata {
+        ahead: 0,
+        rest: 0,
+        stratum: Nanos(0),
+    };
 
-    /// Passes a wait that covers no point, and says whether it was one.
+    /// Passes a wait that covers no point, and says whether it was one. No wait as long as a stratum is.
     #[inline]
-    pub(crate) fn skips(&mut self, delay: Nanos) -> bool {
-        let skips = delay.0 < self.ahead;
-        self.ahead -= if skips { delay.0 } else { 0 };
+    pub(crate) fn skips(&mut self, delay: Nanos, stratum: Nanos) -> bool {
+        let skips = delay.0 < self.ahead && delay < stratum && stratum == self.stratum;
+        if skips {
+            self.ahead -= delay.0;
+        }
         skips
     }
 
@@ -73,13 +81,18 @@ impl Strata {
         mut random: impl FnMut() -> u64,
     ) -> Option<Weight> {
         let mut below = |limit: u64| ((u128::from(random()) * u128::from(limit)) >> 64) as u64;
+        if stratum != self.stratum {
+            *self = Strata {
+                stratum,
+                ..Strata::NEW
+            };
+        }
         let (mut left, mut covered) = (delay.0, 0u64);
         while left >= self.ahead {
             left -= self.ahead;
             covered = covered.saturating_add(if self.ahead == 0 { 0 } else { stratum.0 });
             let point = 1 + below(stratum.0);
-            // The stratum may have been longer when the last point was drawn.
-            self.ahead = self.rest.min(stratum.0).saturating_add(point);
+            self.ahead = self.rest.saturating_add(point);
             self.rest = stratum.0.saturating_sub(point);
         }
         self.ahead -= left;
@@ -199,7 +212,7 @@ mod tests {
         // The two take turns, in a period that divides the stratum.
         for turn in 0..400_000 {
             let (delay, total) = (Nanos([100, 400][turn % 2]), &mut totals[turn % 2]);
-            if !strata.skips(delay)
+            if !strata.skips(delay, Nanos(5_000))
                 && let Some(weight) = strata.weigh(delay, Nanos(5_000), &mut random)
             {
                 total.count += weight.count;
@@ -211,6 +224,18 @@ mod tests {
         for total in totals {
             assert_near(total.count as f64, 200_000.0, 0.05);
         }
+    }
+
+    #[test]
+    fn a_shorter_stratum_applies_at_once() {
+        let (mut strata, late) = (Strata::NEW, || u64::MAX);
+        assert_eq!(strata.weigh(Nanos(1), Nanos(1 << 40), late), None);
+        assert!(!strata.skips(Nanos(60), Nanos(100)));
+        let weights = [(); 2].map(|()| strata.weigh(Nanos(60), Nanos(100), late));
+        assert_eq!(
+            weights.map(|it| it.map(|it| it.delay)),
+            [None, Some(Nanos(100))]
+        );
     }
 
     #[test]

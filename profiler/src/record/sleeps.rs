@@ -14,7 +14,7 @@ use spanlock_base::{errno, fork, settings, thread as os_thread};
 
 use super::contention::{self, SiteType, add, capture, counters, note_finished};
 use super::sampling::Strata;
-use super::tables::open::{Description, Handle, OpenWaits, Pinned};
+use super::tables::open::{Description, Handle, OpenWaits, Pinned, Slot};
 use super::thread;
 use crate::unwind::Position;
 pub use crate::wait::{ForeignLock, ForeignRequest};
@@ -31,6 +31,9 @@ spanlock_base::local! {
     static STRATA: Cell<Strata> = Cell::new(Strata::NEW);
 }
 spanlock_base::local! {
+    static LAST_SLOT: Cell<Option<Slot<'static>>> = Cell::new(None);
+}
+spanlock_base::local! {
     /// The thread's id, or zero, and the forks before it was read.
     static ID: Cell<(u32, u64)> = Cell::new((0, 0));
 }
@@ -38,6 +41,10 @@ spanlock_base::local! {
 /// Says that this process sees other libraries' locks.
 pub fn note_all_locks_in_use() {
     WATCHING.store(true, Relaxed);
+    #[cfg(native)]
+    if let Some(program) = crate::unwind::module::Module::executable() {
+        crate::os::peek::set_thread_locals(program.thread_local_bytes());
+    }
 }
 
 pub(crate) fn all_locks_in_use() -> bool {
@@ -102,23 +109,26 @@ impl Sleeper {
 struct Open {
     started: Nanos,
     /// Without one, the wait is counted only when it ends.
-    handle: Option<Handle>,
+    handle: Option<Handle<'static>>,
 }
 
 impl Open {
-    #[inline]
+    #[inline(always)]
     fn new(sleeper: Sleeper, started: Nanos) -> Open {
-        let handle = OPEN.open(sleeper.describe(), started);
+        let moved = |slot| LAST_SLOT.with(|last| last.set(Some(slot)));
+        let place = (LAST_SLOT.with(Cell::get), moved);
+        let handle = OPEN.reopen(place, sleeper.describe(), started);
         Open { started, handle }
     }
 
-    /// Returns the wait's length, and the part of it that no reader has counted.
-    #[inline]
-    fn close(self, now: Nanos) -> (Nanos, Weight) {
-        let whole = now.since(self.started);
-        let delay = self.handle.map_or(whole, |handle| OPEN.close(handle, now));
-        let count = (delay == whole).into();
-        (whole, Weight { count, delay })
+    /// Returns the part of the wait that no reader has counted.
+    #[inline(always)]
+    fn close(self, now: Nanos) -> Weight {
+        let counted = (self.handle).map_or(self.started, |handle| OPEN.close(handle));
+        Weight {
+            count: (counted == self.started).into(),
+            delay: now.since(counted),
+        }
     }
 }
 
@@ -130,10 +140,15 @@ impl EventWait {
     /// The calling function must not return before [`EventWait::end`].
     #[inline(always)]
     pub fn begin() -> EventWait {
-        if !contention::is_recording() {
-            return EventWait(None);
+        match contention::is_recording() {
+            true => EventWait::begin_at(clock::now()),
+            false => EventWait(None),
         }
-        let now = clock::now();
+    }
+
+    /// The same, for a thread that [`contention::is_recording`] and has just read the clock.
+    #[inline(always)]
+    pub fn begin_at(now: Nanos) -> EventWait {
         EventWait(Some(Open::new(Sleeper::Event(Position::here()), now)))
     }
 
@@ -141,28 +156,50 @@ impl EventWait {
     #[inline(always)]
     pub fn end(self) {
         if let Some(open) = self.0 {
-            end_event(open.close(clock::now()).1, None);
+            end_event(open.close(clock::now()), None);
         }
+    }
+
+    /// Ends the wait of a thread that is being cancelled. That happens in a signal handler, where its own
+    /// stack would end.
+    #[cfg(native)]
+    pub fn abandon(self) {
+        let Some(open) = self.0 else { return };
+        let description = open.handle.as_ref().map(Handle::description);
+        let stack = match description.and_then(Sleeper::from_description) {
+            Some(Sleeper::Event(position)) => {
+                errno::keep(|| crate::unwind::with_stack_at(position.into(), contention::intern))
+            }
+            _ => StackId::LOST,
+        };
+        end_event(open.close(clock::now()), Some(stack));
     }
 }
 
 /// `stack` is the thread's own, if it has been taken.
-#[inline]
+#[inline(always)]
 fn end_event(rest: Weight, stack: Option<StackId>) {
-    let stratum = settings::lock_threshold_nanos().0;
-    let stratum = Nanos(stratum.saturating_mul(THRESHOLDS_PER_STRATUM));
+    let threshold = settings::lock_threshold_nanos();
     // Once a reader has counted the start of a wait, its end is counted too.
-    let is_sampled = rest.count != 0 && rest.delay < stratum;
-    if !(is_sampled && with_strata(|strata| strata.skips(rest.delay))) {
-        record_event(rest, is_sampled.then_some(stratum), stack);
+    if rest.count == 0 || !with_strata(|strata| strata.skips(rest.delay, stratum(threshold))) {
+        record_event(rest.count, rest.delay, stack);
     }
+}
+
+#[inline(always)]
+fn stratum(threshold: Nanos) -> Nanos {
+    Nanos(threshold.0.saturating_mul(THRESHOLDS_PER_STRATUM))
 }
 
 #[cold]
 #[inline(never)]
-fn record_event(rest: Weight, stratum: Option<Nanos>, stack: Option<StackId>) {
-    let sample = |stratum| with_strata(|it| it.weigh(rest.delay, stratum, thread::random));
-    if let Some(weight) = stratum.map_or(Some(rest), sample) {
+fn record_event(count: u64, delay: Nanos, stack: Option<StackId>) {
+    let stratum = stratum(settings::lock_threshold_nanos());
+    let weight = match count != 0 && delay < stratum {
+        true => with_strata(|strata| strata.weigh(delay, stratum, thread::random)),
+        false => Some(Weight { count, delay }),
+    };
+    if let Some(weight) = weight {
         record(SiteType::Wait, stack, weight);
     }
 }
@@ -204,13 +241,19 @@ impl ForeignWait {
 
     /// `lock` is what it turned out to be. If it was none, the thread has waited for an event.
     pub fn end(self, now: Nanos, lock: Option<ForeignLock>) {
-        let (whole, rest) = self.open.close(now);
+        let whole = now.since(self.open.started);
+        let rest = self.open.close(now);
         let Some(name) = lock.map(ForeignLock::name) else {
             return end_event(rest, Some(self.stack));
         };
-        let counters = counters(SiteType::Block, self.stack, Some(name));
-        add(counters, rest.count, rest.delay);
-        note_finished(counters, Some(name), 1, whole);
+        // The thread may have the lock by now, so most short waits spare its waiters the table.
+        if rest.count == 0 {
+            let counters = counters(SiteType::Block, self.stack, Some(name));
+            add(counters, 0, rest.delay);
+            note_finished(counters, Some(name), 1, whole);
+        } else if let Some(weight) = contention::sample(whole) {
+            contention::record_block(self.stack, Some(name), weight);
+        }
     }
 }
 

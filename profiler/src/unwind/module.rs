@@ -41,6 +41,12 @@ impl Module {
         }
     }
 
+    /// The size of one thread's copy of its variables.
+    pub(crate) fn thread_local_bytes(&self) -> usize {
+        let segment = self.headers.iter().find(|it| it.p_type == libc::PT_TLS);
+        segment.map_or(0, |segment| segment.p_memsz as usize)
+    }
+
     #[cold]
     pub(super) fn containing(pc: u64) -> Option<Module> {
         let executable = Module::executable()?;

@@ -16,6 +16,12 @@ pub(crate) struct Registers {
 #[derive(Clone, Copy)]
 pub(crate) struct Position(pub(crate) [u64; 3]);
 
+impl From<Position> for Registers {
+    fn from(Position([pc, sp, fp]): Position) -> Self {
+        Self { pc, sp, fp, lr: 0 }
+    }
+}
+
 impl Position {
     /// That of the calling function, which has made a call already.
     #[inline(always)]

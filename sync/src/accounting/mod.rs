@@ -15,5 +15,7 @@ mod timer;
 pub(crate) use account::{Account, Hold};
 pub(crate) use charge::{Charge, Charges};
 pub(crate) use pending::PendingCharges;
+#[cfg(all(foreign, not(all(test, spanlock_loom))))]
+pub(crate) use random::random_below;
 pub(crate) use report::{Label, LockType};
 pub(crate) use timer::{WaitTimer, attempt_cost};

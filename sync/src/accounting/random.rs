@@ -14,7 +14,7 @@ local! {
 }
 
 /// Uniform in `0..limit`, or zero if that is empty.
-pub(super) fn random_below(limit: u64) -> u64 {
+pub(crate) fn random_below(limit: u64) -> u64 {
     SEED.with(|seed| {
         if seed.get() == 0 {
             seed.set(recorder::seed());

@@ -24,8 +24,28 @@ global! {
     static TABLE: [[Entry; WAYS]; SETS] = array_of![array_of![Entry::new(); WAYS]; SETS];
 }
 global! {
-    /// The entries of each set that are in use. It is all that an uncontended pthread call reads.
-    static IN_USE: [AtomicU16; SETS] = array_of![AtomicU16::new(0); SETS];
+    static SUMMARIES: [Summary; SETS] = array_of![Summary::new(); SETS];
+}
+
+/// All that an uncontended pthread call reads of a set.
+struct Summary {
+    /// Its entries that are in use.
+    in_use: AtomicU8,
+    /// A hold of a pthread lock has ended, and no other has been seen to begin.
+    in_gap: AtomicBool,
+}
+
+impl Summary {
+    const_fn! {
+        fn new() -> Summary {
+            Summary { in_use: AtomicU8::new(0), in_gap: AtomicBool::new(false) }
+        }
+    }
+
+    #[inline(always)]
+    fn of(address: usize) -> &'static Summary {
+        &SUMMARIES[set_of(address)]
+    }
 }
 
 /// The low bits of `Entry::key` and `Entry::owed`.
@@ -67,8 +87,8 @@ struct Entry {
     /// Of a signpost: the account's address, or zero until the first sleeper has written it.
     target: AtomicUsize,
     doubt: AtomicU8,
-    /// A hold has ended, and no other has been seen to begin.
-    in_gap: AtomicBool,
+    /// The waiters that want to read.
+    readers: AtomicU16,
     /// Where the last sleeper waits for `PINNED` to clear.
     unpinned: Parker,
 }
@@ -82,7 +102,7 @@ impl Entry {
                 verdict: AtomicU64::new(0),
                 target: AtomicUsize::new(0),
                 doubt: AtomicU8::new(0),
-                in_gap: AtomicBool::new(false),
+                readers: AtomicU16::new(0),
                 unpinned: Parker::new(),
             }
         }
@@ -108,7 +128,7 @@ impl Entry {
         };
         let (entry, before) = entered(false).or_else(|| entered(true))?;
         if before == 0 {
-            IN_USE[set_of(address)].fetch_add(1, Relaxed);
+            Summary::of(address).in_use.fetch_add(1, Relaxed);
         }
         Some(entry)
     }
@@ -124,7 +144,7 @@ impl Entry {
             self.unpinned.park(None);
         }
         let rest = self.take(now);
-        IN_USE[set_of(address)].fetch_sub(1, Relaxed);
+        Summary::of(address).in_use.fetch_sub(1, Relaxed);
         self.clear();
         rest
     }
@@ -134,7 +154,7 @@ impl Entry {
         self.verdict.store(0, Relaxed);
         self.target.store(0, Relaxed);
         self.doubt.store(0, Relaxed);
-        self.in_gap.store(false, Relaxed);
+        self.readers.store(0, Relaxed);
         // Release: pairs with the Acquire in `enter`.
         self.key.store(0, Release);
     }
@@ -194,7 +214,7 @@ fn ticks(moment: Nanos) -> u64 {
 /// False if nobody sleeps on `address`, and seldom true otherwise.
 #[inline(always)]
 pub(super) fn may_have_sleepers(address: usize) -> bool {
-    IN_USE[set_of(address)].load(Relaxed) != 0
+    Summary::of(address).in_use.load(Relaxed) != 0
 }
 
 /// A thread's place in the table. It has no destructor, for the reason that the waits have none.
@@ -204,6 +224,7 @@ pub(super) struct Sleeper {
     account: &'static Entry,
     /// With its address, if that is not the account's.
     signpost: Option<(&'static Entry, usize)>,
+    is_reader: bool,
 }
 
 impl Sleeper {
@@ -228,7 +249,14 @@ impl Sleeper {
             address,
             account,
             signpost: signpost.map(|entry| (entry, futex)),
+            is_reader: false,
         })
+    }
+
+    /// Has it counted by [`readers`].
+    pub(super) fn count_as_reader(&mut self) {
+        self.is_reader = true;
+        self.account.readers.fetch_add(1, Relaxed);
     }
 
     /// The kind of lock, if this sleeper, another or a waker has been certain of it.
@@ -247,23 +275,28 @@ impl Sleeper {
             signpost.exit(futex, now);
         }
         let account = self.account;
+        if self.is_reader {
+            account.readers.fetch_sub(1, Relaxed);
+        }
         account.owed.fetch_add(ticks(now).wrapping_sub(1), Relaxed);
-        let gap = ends_gap.then(|| account.take(now)).unwrap_or_default();
+        let gap = if ends_gap {
+            account.take(now)
+        } else {
+            Charge::NONE
+        };
         gap + account.exit(self.address, now)
     }
 }
 
-/// For a thread that is about to wake `futex`: the lock that it has just unlocked, and what its hold owes.
+/// For a thread that is about to wake `futex`: the kind and the address of the lock that it has just unlocked.
 /// While that is in doubt `confirm` is asked, with the account's address, and may read the lock's memory.
 pub(super) fn waking(
     futex: usize,
-    now: Nanos,
     confirm: impl FnOnce(Doubt, usize) -> Option<ForeignLock>,
-) -> Option<(ForeignLock, Charge)> {
+) -> Option<(ForeignLock, usize)> {
     let signpost = Entry::matching(futex).next()?;
     let address = signpost.target.load(Relaxed);
-    let known = Entry::matching(address).find_map(|account| account.verdict(address));
-    let lock = known.or_else(|| {
+    let lock = verdict(address).or_else(|| {
         signpost.pinned(futex, || {
             let is_current = address != 0 && signpost.target.load(Relaxed) == address;
             let doubt = is_current.then(|| Doubt(signpost.doubt.load(Relaxed)))?;
@@ -272,21 +305,43 @@ pub(super) fn waking(
             Some(lock)
         })
     })?;
-    Some((lock, end_hold(address, now)))
+    Some((lock, address))
+}
+
+/// The kind of the lock at `address`, if it has sleepers and anybody has been certain of it.
+pub(super) fn verdict(address: usize) -> Option<ForeignLock> {
+    Entry::matching(address).find_map(|account| account.verdict(address))
 }
 
 /// Returns what the hold of the lock at `address` owes.
 pub(super) fn end_hold(address: usize, now: Nanos) -> Charge {
-    let accounts = Entry::matching(address).inspect(|account| account.in_gap.store(true, Relaxed));
-    accounts.fold(Charge::NONE, |sum, account| sum + account.take(now))
+    Entry::matching(address).fold(Charge::NONE, |sum, account| sum + account.take(now))
+}
+
+/// For a lock whose holds are seen to begin too: what is owed from now until then is nobody's.
+pub(super) fn begin_gap(address: usize) {
+    Summary::of(address).in_gap.store(true, Relaxed);
+}
+
+/// False if no gap has begun at `address` since the last ended, and seldom true otherwise.
+#[inline(always)]
+pub(super) fn may_be_in_gap(address: usize) -> bool {
+    Summary::of(address).in_gap.load(Relaxed)
 }
 
 /// Returns the waiting since the last hold ended, unless another has begun since.
-pub(super) fn begin_hold(address: usize, now: impl Fn() -> Nanos) -> Charge {
-    let in_gap =
-        |account: &&Entry| account.in_gap.load(Relaxed) && account.in_gap.swap(false, Relaxed);
-    let accounts = Entry::matching(address).filter(in_gap);
-    accounts.fold(Charge::NONE, |sum, account| sum + account.take(now()))
+pub(super) fn end_gap(address: usize, now: impl FnOnce() -> Nanos) -> Charge {
+    let ends = may_be_in_gap(address) && Summary::of(address).in_gap.swap(false, Relaxed);
+    match ends && may_have_sleepers(address) {
+        true => end_hold(address, now()),
+        false => Charge::NONE,
+    }
+}
+
+/// The sleepers on `address` that want to read.
+pub(super) fn readers(address: usize) -> u32 {
+    let each = Entry::matching(address).map(|account| account.readers.load(Relaxed));
+    each.map(u32::from).sum()
 }
 
 /// Has the table emptied in the child of a `fork`, where none of the sleepers exist.
@@ -294,9 +349,12 @@ pub(super) fn forget_at_fork() {
     static HANDLERS: Handlers = Handlers::in_child(|| {
         // Reading first spares the child a copy of every page, and a fault on most. An entry that was only
         // half opened or closed is found by a later sleeper, or wasted.
-        for (set, in_use) in TABLE.iter().zip(IN_USE.iter()) {
+        for (set, Summary { in_use, .. }) in TABLE.iter().zip(SUMMARIES.iter()) {
             if in_use.load(Relaxed) != 0 {
-                set.iter().for_each(Entry::clear);
+                for entry in set {
+                    entry.unpinned.forget_unpark();
+                    entry.clear();
+                }
                 in_use.store(0, Relaxed);
             }
         }
@@ -340,8 +398,9 @@ mod tests {
         let waiter = Sleeper::join((lock, lock), CERTAIN, at(0)).unwrap();
         assert_eq!(length(end_hold(lock, at(10))), 10);
         assert_eq!(length(end_hold(lock, at(9))), 0);
-        assert_eq!(length(begin_hold(lock, || at(12))), 2);
-        assert_eq!(length(begin_hold(lock, || at(15))), 0);
+        begin_gap(lock);
+        assert_eq!(length(end_gap(lock, || at(12))), 2);
+        assert_eq!(length(end_gap(lock, || at(15))), 0);
         assert_eq!(length(end_hold(lock, at(20))), 8);
         assert_eq!(length(waiter.leave(at(21), false)), 1);
     }
@@ -350,14 +409,12 @@ mod tests {
     fn a_waker_is_charged_only_once_the_doubt_is_gone() {
         let (lock, futex, kind) = (0x30_000, 0x40_000, ForeignLock::ParkingLotMutex);
         let waiter = Sleeper::join((lock, futex), (kind, Doubt(7)), at(0)).unwrap();
-        assert_eq!(waking(futex, at(3), |_, _| None), None);
+        assert_eq!(waking(futex, |_, _| None), None);
         assert_eq!(waiter.verdict(), None);
         let confirm = |doubt, address| ((doubt, address) == (Doubt(7), lock)).then_some(kind);
-        assert_eq!(
-            waking(futex, at(5), confirm).map(|it| length(it.1)),
-            Some(5)
-        );
-        assert_eq!(waking(futex, at(6), |_, _| None).map(|it| it.0), Some(kind));
+        assert_eq!(waking(futex, confirm), Some((kind, lock)));
+        assert_eq!(waking(futex, |_, _| None), Some((kind, lock)));
+        assert_eq!(length(end_hold(lock, at(6))), 6);
         assert_eq!(length(waiter.leave(at(6), false)), 0);
     }
 }

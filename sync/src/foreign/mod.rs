@@ -9,12 +9,14 @@
 //! | `symbols` | The definitions, in assembly |
 //! | `futex`, `pthread` | What they jump to |
 //! | `next` | libc's own pthread functions |
+//! | `pace` | Which of a thread's pthread unlocks are timed |
 //! | `waiter` | One sleep, from the accounts to the profiles |
 //! | `layouts` | All that we know of the others' private words |
 //! | `accounts` | For each lock that is waited for, the waiting that nobody has been blamed for yet |
 //!
 //! These calls come from anywhere: other allocators, signal handlers, fork handlers, a collector that has
-//! stopped every other thread. So nothing here allocates or takes a lock, and nothing writes to theirs.
+//! stopped every other thread. So nothing here allocates or takes a lock, and nothing writes to theirs. A
+//! sleeper is held up only for a waker that has yet to make its call.
 
 mod accounts;
 pub(crate) mod layouts;
@@ -26,6 +28,8 @@ pub mod futex;
 mod models;
 #[cfg(not(all(test, spanlock_loom)))]
 mod next;
+#[cfg(not(all(test, spanlock_loom)))]
+mod pace;
 #[cfg(not(all(test, spanlock_loom)))]
 pub mod pthread;
 mod symbols;
@@ -43,6 +47,13 @@ fn is_watching() -> bool {
 #[cfg(not(all(test, spanlock_loom)))]
 pub fn start() {
     next::find_all();
+    if next::clock_is_replaced() && is_watching() {
+        // libfaketime's takes a pthread mutex, which we would then try to time while holding it.
+        spanlock_base::stderr::warn(&[
+            b"another library replaces clock_gettime, so SPANLOCK_ALL_LOCKS is turned off",
+        ]);
+        settings::set_all_locks(false);
+    }
     accounts::forget_at_fork();
     spanlock_profiler::sleeps::note_all_locks_in_use();
 }

@@ -52,11 +52,12 @@ fn a_waker_reads_a_lock_only_while_a_sleeper_keeps_it_alive() {
             let wakers = [(); 2].map(|()| {
                 let memory = Rc::clone(&memory);
                 let confirm = move |_, _| memory.with(|_| Some(StdMutex));
-                thread::spawn(move || accounts::waking(futex, at(10), confirm))
+                let charge = |(_, lock)| accounts::end_hold(lock, at(10));
+                thread::spawn(move || accounts::waking(futex, confirm).map(charge))
             });
             let rest = sleeper.leave(at(20), false);
             memory.with_mut(|_| ());
-            let charges = wakers.map(|waker| waker.join().unwrap().map_or(0, |it| it.1.delay.0));
+            let charges = wakers.map(|waker| waker.join().unwrap().map_or(0, |it| it.delay.0));
             assert_eq!(rest.delay.0 + charges[0] + charges[1], at(20).0);
             let next = Sleeper::join((LOCK, futex), (StdMutex, Doubt(1)), at(30)).unwrap();
             assert_eq!(next.verdict(), None);

@@ -147,6 +147,17 @@ mod dynamic {
         }
     }
 
+    /// Whether the clock is in another file than a function of libc's that nobody has reason to replace.
+    pub(in crate::foreign) fn clock_is_replaced() -> bool {
+        // SAFETY: `Dl_info` is plain data, which `dladdr` fills in for any address.
+        let file_of = |name| unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(symbol(libc::RTLD_DEFAULT, name), &mut info);
+            info.dli_fbase
+        };
+        errno::keep(|| file_of(c"clock_gettime") != file_of(c"ffsll"))
+    }
+
     pub(in crate::foreign) fn stand_down_preload() {
         let function = symbol(libc::RTLD_NEXT, c"spanlock_preload_stand_down");
         // SAFETY: it is null or the preload's function, which takes nothing.
@@ -213,6 +224,10 @@ mod linked {
     }
 
     pub(in crate::foreign) fn find_all() {}
+
+    pub(in crate::foreign) fn clock_is_replaced() -> bool {
+        false
+    }
 
     pub(in crate::foreign) fn stand_down_preload() {}
 }

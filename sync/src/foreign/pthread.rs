@@ -6,9 +6,12 @@ use super::accounts::{self, Doubt};
 use super::is_watching;
 use super::layouts::pthread::{self as layout, InUse};
 use super::next::{self, Arguments, Next};
+use super::pace;
 use super::waiter::{self, Ending, Waiter};
+use crate::accounting::Charge;
 use crate::recorder::{self, EventWait};
 use crate::shim::keep_frame;
+use spanlock_base::clock::Nanos;
 use spanlock_profiler::sleeps::ForeignLock::{self, PthreadMutex, PthreadRwLock};
 use spanlock_profiler::sleeps::ForeignRequest;
 use std::ffi::{c_int, c_void};
@@ -37,19 +40,6 @@ impl Access {
             Access::Write => layout::may_block_writer(&lock),
         }
     }
-
-    /// # Safety
-    /// The lock is of this kind, and plain: a try leaves an unrecoverable robust mutex locked.
-    unsafe fn attempt(self, lock: usize) -> bool {
-        // SAFETY: the caller's promise.
-        0 == unsafe {
-            match self {
-                Access::Lock => libc::pthread_mutex_trylock(with_exposed_provenance_mut(lock)),
-                Access::Read => libc::pthread_rwlock_tryrdlock(with_exposed_provenance_mut(lock)),
-                Access::Write => libc::pthread_rwlock_trywrlock(with_exposed_provenance_mut(lock)),
-            }
-        }
-    }
 }
 
 /// Whether we watch this lock. The others are left to protocols of the kernel's, or to other processes.
@@ -60,13 +50,13 @@ fn is_plain(kind: ForeignLock, lock: InUse) -> bool {
     }
 }
 
-/// A lock that looks free and has no sleepers goes straight to libc.
+/// A lock that looks free and is in no gap goes straight to libc.
 #[inline(always)]
 unsafe fn acquire(next: &Next, arguments: Arguments, access: Access, timed: bool) -> c_int {
     let [address, b, c, _] = arguments;
     // SAFETY: the caller of the C function has passed a lock of this kind.
     unsafe {
-        if access.may_block(InUse::at(address)) || accounts::may_have_sleepers(address) {
+        if access.may_block(InUse::at(address)) || accounts::may_be_in_gap(address) {
             return acquire_slowly(address, b, c, next, access, timed);
         }
         next.call(arguments)
@@ -89,13 +79,18 @@ unsafe extern "C-unwind" fn acquire_slowly(
     // SAFETY: the caller of the C function has passed a lock of this kind, and `next`'s arguments.
     let (lock, call) = unsafe { (InUse::at(address), || next.call([address, b, c, 0])) };
     if !is_watching() || !is_plain(kind, lock) {
+        begin_hold(kind, address);
         return call();
     }
-    // Only libc's timed function knows which deadlines it refuses even if the lock is free.
-    // SAFETY: the lock is plain.
-    let result = if !timed && unsafe { access.attempt(address) } {
+    // A try spares a recursive mutex's owner the rest. Only libc's timed function knows which deadlines it
+    // refuses even if the lock is free, and an rwlock's try can lose a wake-up before glibc 2.30.
+    let may_try = !timed && access == Access::Lock;
+    // SAFETY: it is a mutex, and plain: a try leaves an unrecoverable robust one locked.
+    let result = if may_try
+        && unsafe { libc::pthread_mutex_trylock(with_exposed_provenance_mut(address)) } == 0
+    {
         0
-    } else if timed && !access.may_block(lock) {
+    } else if !may_try && !access.may_block(lock) {
         call()
     } else {
         let request = ForeignRequest {
@@ -121,41 +116,54 @@ unsafe extern "C-unwind" fn acquire_slowly(
 }
 
 fn begin_hold(kind: ForeignLock, address: usize) {
-    waiter::blame_handoff(kind, accounts::begin_hold(address, recorder::now));
+    waiter::blame_handoff(kind, accounts::end_gap(address, recorder::now));
 }
 
 /// Returns what the caller owes, unless the lock stays held by itself or by other readers.
-fn end_hold(kind: ForeignLock, lock: InUse, address: usize) -> crate::accounting::Charge {
+fn end_hold(kind: ForeignLock, lock: InUse, address: usize, now: Nanos) -> Charge {
     let is_last = match kind {
         PthreadMutex => layout::is_last_mutex_hold(&lock),
-        _ => layout::is_last_rwlock_hold(&lock),
+        _ => layout::is_last_rwlock_hold(&lock, accounts::readers(address)),
     };
-    let owed = is_last.then(|| accounts::end_hold(address, recorder::now()));
-    owed.unwrap_or_default()
+    if !is_last {
+        return Charge::NONE;
+    }
+    accounts::begin_gap(address);
+    accounts::end_hold(address, now)
 }
 
 #[inline(always)]
-unsafe fn release(next: &Next, arguments: Arguments, kind: ForeignLock) -> c_int {
-    #[cold]
-    #[inline(never)]
-    #[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
-    unsafe extern "C-unwind" fn slowly(address: usize, next: &Next, kind: ForeignLock) -> c_int {
-        // SAFETY: the caller of the C function holds the lock, which is not read once it is unlocked.
-        let (owed, result) = unsafe {
-            let owed = end_hold(kind, InUse::at(address), address);
-            (owed, next.call([address, 0, 0, 0]))
-        };
-        waiter::blame_caller(kind, owed);
-        keep_frame();
-        result
-    }
-    // SAFETY: the caller of the C function has passed a lock of this kind.
+unsafe fn release(next: &Next, [address, ..]: Arguments, kind: ForeignLock) -> c_int {
+    // SAFETY: the caller of the C function holds a lock of this kind.
     unsafe {
-        match accounts::may_have_sleepers(arguments[0]) {
-            true => slowly(arguments[0], next, kind),
-            false => next.call(arguments),
+        match accounts::may_have_sleepers(address) {
+            true => release_to_sleepers(address, next, kind),
+            false => next.call([address, 0, 0, 0]),
         }
     }
+}
+
+#[inline(never)]
+#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+unsafe extern "C-unwind" fn release_to_sleepers(
+    address: usize,
+    next: &Next,
+    kind: ForeignLock,
+) -> c_int {
+    // SAFETY: the caller of the C function holds the lock, which is not read once it is unlocked.
+    let (lock, call) = unsafe { (InUse::at(address), || next.call([address, 0, 0, 0])) };
+    let may_wake = match kind {
+        PthreadMutex => layout::mutex_unlock_may_wake(&lock),
+        _ => layout::rwlock_unlock_may_wake(&lock),
+    };
+    let Some(now) = pace::time_unlock(may_wake, recorder::now) else {
+        return call();
+    };
+    let owed = end_hold(kind, lock, address, now);
+    let result = call();
+    waiter::blame_caller(kind, owed);
+    keep_frame();
+    result
 }
 
 /// What `pthread_cleanup_push` was before it used `setjmp`. Both libcs keep it.
@@ -171,13 +179,13 @@ unsafe extern "C" {
     fn _pthread_cleanup_pop(cleanup: *mut Cleanup, run: c_int);
 }
 
-/// libc unlocks and relocks the mutex without calling us. A cancelled thread unwinds through here.
+/// libc unlocks and relocks the mutex without calling us, except that a static musl does. A cancelled thread unwinds through here.
 #[inline(always)]
 unsafe fn wait(next: &Next, arguments: Arguments) -> c_int {
-    unsafe extern "C" fn end(wait: *mut c_void) {
+    unsafe extern "C" fn abandon(wait: *mut c_void) {
         // SAFETY: it is the variable below, whose frame is still there.
         if let Some(wait) = unsafe { (*wait.cast::<Option<EventWait>>()).take() } {
-            wait.end();
+            wait.abandon();
         }
     }
     let mutex = arguments[1];
@@ -188,17 +196,17 @@ unsafe fn wait(next: &Next, arguments: Arguments) -> c_int {
             return next.call(arguments);
         }
         if accounts::may_have_sleepers(mutex) {
-            let owed = end_hold(PthreadMutex, InUse::at(mutex), mutex);
+            let owed = end_hold(PthreadMutex, InUse::at(mutex), mutex, recorder::now());
             waiter::blame_caller(PthreadMutex, owed);
         }
         let (mut wait, mut cleanup) = (Some(EventWait::begin()), Cleanup([0; 4]));
-        _pthread_cleanup_push(&raw mut cleanup, end, (&raw mut wait).cast());
+        _pthread_cleanup_push(&raw mut cleanup, abandon, (&raw mut wait).cast());
         let result = next.call(arguments);
         _pthread_cleanup_pop(&raw mut cleanup, 0);
-        end((&raw mut wait).cast());
-        if accounts::may_have_sleepers(mutex) {
-            begin_hold(PthreadMutex, mutex);
+        if let Some(wait) = wait {
+            wait.end();
         }
+        begin_hold(PthreadMutex, mutex);
         result
     }
 }

@@ -26,12 +26,12 @@ macro_rules! foreign_symbols {
                 "syscall",
                 "mov rdi, rax",
                 "cmp rax, -4095",
-                "jae {finish}",
+                "jae {fail}",
                 "ret"
             ],
             number = const $crate::foreign::futex::NUMBER,
             futex = sym $crate::foreign::futex::futex,
-            finish = sym $crate::foreign::futex::finish
+            fail = sym $crate::foreign::futex::fail
         );
         // A conditional branch would not reach across a large program. `hint #34` marks a call's target.
         #[cfg(target_arch = "aarch64")]
@@ -53,11 +53,11 @@ macro_rules! foreign_symbols {
                 "cmn x0, #4095",
                 "b.cs 3f",
                 "ret",
-                "3: b {finish}"
+                "3: b {fail}"
             ],
             number = const $crate::foreign::futex::NUMBER,
             futex = sym $crate::foreign::futex::futex,
-            finish = sym $crate::foreign::futex::finish
+            fail = sym $crate::foreign::futex::fail
         );
         $crate::foreign_symbols!($define, futex: sched_yield);
         $crate::foreign_symbols!($define, pthread:

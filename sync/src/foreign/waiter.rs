@@ -33,7 +33,13 @@ impl Waiter {
     pub(super) fn begin(mut request: ForeignRequest, futex: usize, doubt: Doubt) -> Waiter {
         let started = recorder::now();
         // Joining comes first, since the holder may unlock while the stack is taken.
-        let sleeper = Sleeper::join((request.address, futex), (request.lock, doubt), started);
+        let mut sleeper = Sleeper::join((request.address, futex), (request.lock, doubt), started);
+        if let Some(sleeper) = &mut sleeper
+            && request.shared
+            && request.lock == ForeignLock::PthreadRwLock
+        {
+            sleeper.count_as_reader();
+        }
         if let Some(lock) = sleeper.as_ref().and_then(Sleeper::verdict) {
             (request.lock, request.certain) = (lock, true);
         }

@@ -241,6 +241,14 @@ impl OpenWait {
 pub(crate) struct EventWait;
 
 impl EventWait {
+    #[cfg(all(foreign, not(spanlock_loom)))]
+    pub(crate) fn abandon(self) {}
+
+    #[cfg(all(foreign, not(spanlock_loom)))]
+    pub(crate) fn begin_at(_now: Nanos) -> EventWait {
+        EventWait
+    }
+
     pub(crate) fn begin() -> EventWait {
         EventWait
     }

@@ -33,10 +33,14 @@ pub(super) struct Key {
 
 /// The executable's regions, which are known even without `/proc`, and then the libraries'.
 pub(super) fn all() -> Vec<Region> {
-    let lines = File::open("/proc/self/maps")
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    let mut listed: Vec<Region> = lines.filter_map(|line| parse(&line)).collect();
+    let read = |path| {
+        let lines = (File::open(path).into_iter())
+            .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        Some(Vec::from_iter(lines.filter_map(|line| parse(&line)))).filter(|it| !it.is_empty())
+    };
+    // The first is empty once the main thread has exited, and emulators imitate only that one.
+    let paths = ["/proc/self/maps", "/proc/thread-self/maps"];
+    let mut listed = paths.into_iter().find_map(read).unwrap_or_default();
     let mut regions = Vec::new();
     if let Some(executable) = Module::executable() {
         for segment in executable.loaded(libc::PF_X) {
@@ -73,6 +77,7 @@ pub(in crate::export) fn code() -> Vec<Range<u64>> {
 
 fn executable_path() -> PathBuf {
     std::env::current_exe()
+        .or_else(|_| std::fs::read_link("/proc/thread-self/exe"))
         .ok()
         .or_else(|| std::env::args_os().next().map(PathBuf::from))
         .unwrap_or_default()

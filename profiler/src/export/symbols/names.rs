@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::export::origin::{Origin, RUST_ALLOCATOR};
+use crate::export::origin::{Origin, RUST_ALLOCATOR, is_c_lock};
 
 /// The cache of names starts again at this size. Only CPU profiles get near it.
 pub(super) const MOST_CACHED_ADDRESSES: usize = 200_000;
@@ -103,6 +103,7 @@ impl LineMaker {
             let origin = match (&demangled, file) {
                 // `#[global_allocator]` puts these in the user's own file.
                 (None, _) if RUST_ALLOCATOR.contains(&system_name) => Origin::Ours,
+                (None, _) if is_c_lock(system_name) => Origin::Ours,
                 (None, Some(file)) if inlined => Origin::of_file(file, self.checkout.as_deref()),
                 _ => Origin::of_name(demangled.as_deref().unwrap_or(system_name)),
             };

@@ -94,7 +94,12 @@ impl Census {
             for (&id, question) in running.iter_mut().filter(|(_, it)| it.is_err()) {
                 *question = ask(probe, id);
             }
-            std::thread::sleep(PAUSE + round.elapsed());
+            std::thread::sleep(
+                PAUSE
+                    + round
+                        .elapsed()
+                        .min(PATIENCE.saturating_sub(started.elapsed())),
+            );
             let waited = started.elapsed();
             probe.for_each_answer(|id, stack| {
                 if running.remove(&id).is_some() {

@@ -2,8 +2,11 @@
 //!
 //! A wait's watermark is the moment up to which it has been counted. Whoever moves the watermark,
 //! the waiter or a reader, counts the difference, so each nanosecond is counted once.
+//!
+//! A thread that waits again and again reuses its last slot, which stays on the list of free ones meanwhile.
+//! So such waits share nothing, and nothing has to be given back when the thread ends.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use spanlock_base::clock::Nanos;
 
@@ -23,17 +26,21 @@ pub(crate) type Description = [u64; SLOT_WORDS - DESCRIPTION];
 const SEGMENT_SLOTS: usize = if MODEL { 2 } else { 512 };
 const SEGMENTS: usize = if MODEL { 1 } else { 512 };
 
-/// Free, being filled in, or closed.
-const IDLE: u64 = 0;
-const OPEN: u64 = 1;
-/// Open, with a reader looking. If the wait ends now, it is the reader who frees the slot.
+/// The flags of `STATE`, below the slot's index. A waiter has the slot.
+const TAKEN: u64 = 1;
+/// A reader is looking, so no other waiter may take it yet.
 const PINNED: u64 = 2;
+/// It is on the list, which has every free slot and may have others.
+const LISTED: u64 = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot<'a>(&'a [AtomicU64; SLOT_WORDS]);
 
 /// The right to close one wait.
 #[derive(Debug)]
-pub(crate) struct Handle(u32);
+pub(crate) struct Handle<'a>(Slot<'a>);
 
-/// A watermark that nobody can move any further.
+/// The watermark of a slot with no wait in it. Nobody can move it any further.
 const CLOSED: u64 = u64::MAX;
 
 /// A wait as a reader found it. It may end at any time, but its slot is not used again meanwhile.
@@ -54,7 +61,7 @@ impl Pinned<'_> {
 }
 
 pub(crate) struct OpenWaits {
-    /// A stack of free slots: one more than the top's index, under 32 bits that count the changes,
+    /// The list, as a stack: one more than the top's index, under 32 bits that count the changes,
     /// so that a slot that left and came back does not pass for one that never left.
     free: AtomicU64,
     /// How many slots have ever been used.
@@ -73,89 +80,153 @@ impl OpenWaits {
         }
     }
 
-    /// Lists a wait. `None` if there is no room.
+    /// Begins a wait. `None` if there is no room.
     #[inline]
-    pub(crate) fn open(&self, description: Description, started: Nanos) -> Option<Handle> {
-        let index = self.pop_free().or_else(|| self.take_fresh())?;
-        let slot = self.slot(index)?;
-        slot[WATERMARK].store(started.0, Relaxed);
-        slot[STARTED].store(started.0, Relaxed);
-        for (word, part) in slot[DESCRIPTION..].iter().zip(description) {
-            word.store(part, Relaxed);
-        }
-        slot[STATE].store(OPEN, Release);
-        Some(Handle(index))
+    pub(crate) fn open(&self, description: Description, started: Nanos) -> Option<Handle<'_>> {
+        Some(self.take_any()?.fill(description, started))
     }
 
-    /// Ends a wait, and returns the part of it that no reader has counted.
-    #[inline]
-    pub(crate) fn close(&self, Handle(index): Handle, now: Nanos) -> Nanos {
-        let Some(slot) = self.slot(index) else {
-            return Nanos(0);
-        };
+    /// The same, in the slot `last` if that is free. Otherwise it calls `moved` with the new one.
+    #[inline(always)]
+    pub(crate) fn reopen<'a>(
+        &'a self,
+        (last, moved): (Option<Slot<'a>>, impl FnOnce(Slot<'a>)),
+        description: Description,
+        started: Nanos,
+    ) -> Option<Handle<'a>> {
+        let slot = last.filter(|slot| slot.take());
+        let slot = slot.or_else(|| self.take_any().inspect(|&slot| moved(slot)))?;
+        Some(slot.fill(description, started))
+    }
+
+    /// Ends a wait, and returns the moment up to which readers have counted it, or else its start.
+    #[inline(always)]
+    pub(crate) fn close(&self, Handle(slot): Handle) -> Nanos {
         // Acquire: pairs with the Release in `Pinned::advance`.
-        let counted = Nanos(slot[WATERMARK].swap(CLOSED, Acquire));
-        // Pairs with the unpinning in `for_each`, in both directions.
-        if slot[STATE].swap(IDLE, AcqRel) == OPEN {
-            self.push_free(index, slot);
-        }
-        now.since(counted)
+        let counted = Nanos(slot.0[WATERMARK].swap(CLOSED, Acquire));
+        self.let_go(slot, TAKEN);
+        counted
     }
 
     /// Shows `visit` each wait, and keeps no waiter from leaving. A wait that another reader is looking
     /// at is passed over, so readers that want them all take turns.
     pub(crate) fn for_each(&self, mut visit: impl FnMut(Pinned<'_>)) {
-        for index in 0..self.used.load(Relaxed) as u32 {
-            let Some(slot) = self.slot(index) else {
-                continue;
-            };
-            // Pairs with the store in `open`.
-            let pinned = slot[STATE].compare_exchange(OPEN, PINNED, Acquire, Relaxed);
-            if pinned.is_err() {
+        for slot in (0..self.used.load(Relaxed) as u32).filter_map(|index| self.slot(index)) {
+            let pin = |state| (state & (TAKEN | PINNED) == TAKEN).then_some(state | PINNED);
+            // Acquire: pairs with the Releases in `let_go` and `take_fresh`, so no older watermark is read.
+            if slot.0[STATE].fetch_update(Acquire, Relaxed, pin).is_err() {
                 continue;
             }
-            visit(Pinned {
-                description: std::array::from_fn(|part| slot[DESCRIPTION + part].load(Relaxed)),
-                started: Nanos(slot[STARTED].load(Relaxed)),
-                watermark: &slot[WATERMARK],
-            });
-            // Pairs with the swap in `close`.
-            let unpinned = slot[STATE].compare_exchange(PINNED, OPEN, Release, Acquire);
-            if unpinned.is_err() {
-                self.push_free(index, slot);
+            let watermark = &slot.0[WATERMARK];
+            // Acquire: pairs with the Release in `fill`.
+            if watermark.load(Acquire) != CLOSED {
+                visit(Pinned {
+                    description: slot.description(),
+                    started: Nanos(slot.0[STARTED].load(Relaxed)),
+                    watermark,
+                });
             }
+            self.let_go(slot, PINNED);
         }
     }
 
-    fn slot(&self, index: u32) -> Option<&[AtomicU64; SLOT_WORDS]> {
+    fn slot(&self, index: u32) -> Option<Slot<'_>> {
         let segment = self.segments.get(index as usize / SEGMENT_SLOTS)?;
-        segment.as_chunks().0.get(index as usize % SEGMENT_SLOTS)
+        (segment.as_chunks().0.get(index as usize % SEGMENT_SLOTS)).map(Slot)
+    }
+
+    #[inline(never)]
+    fn take_any(&self) -> Option<Slot<'_>> {
+        // Each slot that is passed over was pushed once, and is now off the list.
+        while let Some(slot) = self.pop() {
+            let unlist = |state| Some((state - LISTED) | if is_free(state) { TAKEN } else { 0 });
+            // Acquire: pairs with the Release in `let_go`.
+            if (slot.0[STATE].fetch_update(Acquire, Relaxed, unlist)).is_ok_and(is_free) {
+                return Some(slot);
+            }
+        }
+        self.take_fresh()
     }
 
     #[cold]
-    fn take_fresh(&self) -> Option<u32> {
+    fn take_fresh(&self) -> Option<Slot<'_>> {
         let step = |used: u64| {
             self.segments.get_or_map(used as usize / SEGMENT_SLOTS)?;
             Some(used + 1)
         };
-        Some(self.used.fetch_update(Relaxed, Relaxed, step).ok()? as u32)
+        let index = self.used.fetch_update(Relaxed, Relaxed, step).ok()?;
+        let slot = self.slot(index as u32)?;
+        slot.0[WATERMARK].store(CLOSED, Relaxed);
+        // Release: pairs with the pinning in `for_each`.
+        slot.0[STATE].store(index << 32 | TAKEN, Release);
+        Some(slot)
     }
 
-    fn pop_free(&self) -> Option<u32> {
-        // Pairs with the update in `push_free`.
+    /// Clears `flag`, which is the caller's.
+    #[inline(always)]
+    fn let_go(&self, slot: Slot, flag: u64) {
+        // Release: pairs with each Acquire that sets a flag.
+        if slot.0[STATE].fetch_sub(flag, Release) & (TAKEN | PINNED | LISTED) == flag {
+            self.push(slot);
+        }
+    }
+
+    fn pop(&self) -> Option<Slot<'_>> {
+        // Acquire: pairs with the Release in `push`.
         let before = self.free.fetch_update(Acquire, Acquire, |top| {
             let slot = self.slot((top as u32).checked_sub(1)?)?;
-            Some(changed(top, slot[NEXT_FREE].load(Relaxed) as u32))
+            Some(changed(top, slot.0[NEXT_FREE].load(Relaxed) as u32))
         });
-        before.ok().map(|top| top as u32 - 1)
+        self.slot(before.ok()? as u32 - 1)
     }
 
-    fn push_free(&self, index: u32, slot: &[AtomicU64; SLOT_WORDS]) {
-        let _ = self.free.fetch_update(Release, Relaxed, |top| {
-            slot[NEXT_FREE].store(top, Relaxed);
-            Some(changed(top, index + 1))
-        });
+    #[inline(never)]
+    fn push(&self, slot: Slot) {
+        let state = slot.0[STATE].fetch_or(LISTED, Relaxed);
+        if state & LISTED == 0 {
+            let _ = self.free.fetch_update(Release, Relaxed, |top| {
+                slot.0[NEXT_FREE].store(top, Relaxed);
+                Some(changed(top, (state >> 32) as u32 + 1))
+            });
+        }
     }
+}
+
+#[cfg(native)]
+impl Handle<'_> {
+    pub(crate) fn description(&self) -> Description {
+        self.0.description()
+    }
+}
+
+impl<'a> Slot<'a> {
+    fn description(self) -> Description {
+        std::array::from_fn(|at| self.0[DESCRIPTION + at].load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn take(self) -> bool {
+        let state = self.0[STATE].load(Relaxed);
+        // Acquire: pairs with the Release in `let_go`.
+        is_free(state)
+            && (self.0[STATE].compare_exchange(state, state | TAKEN, Acquire, Relaxed)).is_ok()
+    }
+
+    #[inline(always)]
+    fn fill(self, description: Description, started: Nanos) -> Handle<'a> {
+        self.0[STARTED].store(started.0, Relaxed);
+        for (word, part) in self.0[DESCRIPTION..].iter().zip(description) {
+            word.store(part, Relaxed);
+        }
+        // Release: pairs with the load in `for_each`.
+        self.0[WATERMARK].store(started.0, Release);
+        Handle(self)
+    }
+}
+
+#[inline(always)]
+fn is_free(state: u64) -> bool {
+    state & (TAKEN | PINNED) == 0
 }
 
 fn changed(old: u64, top: u32) -> u64 {

@@ -1,6 +1,6 @@
 //! The stack of a sleeping thread, from the two registers that `/proc` shows: `sp` and `pc`.
 //!
-//! The thread may wake at any moment, and unmap its stack or unload a library. So all is read through
+//! The thread may wake at any moment, and unmap its stack or unload a library. So both are read through
 //! [`Memory`], and the caller must check afterwards that the thread stayed asleep.
 //!
 //! The other registers are unknown, which is written as zero, until a frame is passed that saved them.

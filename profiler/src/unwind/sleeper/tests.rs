@@ -113,7 +113,10 @@ fn a_stack_through_stds_frame_pointers_is_whole() {
             thread::sleep(Duration::from_secs(1000));
         }
     });
-    assert_whole(|| black_box(sleep_below::<[u8; 600]>()));
+    assert_whole(|| {
+        sleep_below::<[u8; 600]>();
+        black_box(())
+    });
 }
 
 #[test]
@@ -122,9 +125,18 @@ fn a_stack_through_stds_frame_pointers_is_whole() {
     ignore = "such a caller of a leaf is not found"
 )]
 fn stale_frames_in_an_aligned_frame_of_any_size_are_passed_over() {
-    assert_whole(|| black_box(sleep_below::<Aligned<600>>()));
-    assert_whole(|| black_box(sleep_below::<Aligned<9000>>()));
-    assert_whole(|| black_box(sleep_below::<Aligned<100_000>>()));
+    assert_whole(|| {
+        sleep_below::<Aligned<600>>();
+        black_box(())
+    });
+    assert_whole(|| {
+        sleep_below::<Aligned<9000>>();
+        black_box(())
+    });
+    assert_whole(|| {
+        sleep_below::<Aligned<100_000>>();
+        black_box(())
+    });
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -173,7 +185,10 @@ mod frames_of_c {
 
     #[test]
     fn a_frame_of_unknown_size_is_passed_only_if_the_call_names_it() {
-        assert_whole(|| black_box(with_alloca(&NEVER)));
+        assert_whole(|| {
+            with_alloca(&NEVER);
+            black_box(())
+        });
         let (truth, found) = both_stacks(|| by_pointer(with_alloca));
         assert_eq!(found, [truth[0], TRUNCATED]);
     }

@@ -30,7 +30,7 @@ impl Fields for InUse {
     }
 }
 
-/// A copy that holds every field that is read here.
+/// A copy that holds every field that [`owner`] reads.
 pub(crate) type Copied = [u8; 32];
 
 impl Fields for Copied {
@@ -68,8 +68,13 @@ mod platform {
     const WRITE_PHASE: u32 = 1;
     const WRITE_LOCKED: u32 = 2;
     const READER_SHIFT: u32 = 3;
+    const PHASE_FUTEX: usize = 2;
+    const WRITERS_FUTEX: usize = 3;
+    const FUTEX_USED: u32 = 2;
     const WRITER: usize = 6;
     const SHARED: usize = 7;
+    const FLAGS: usize = 12;
+    const PREFERS_WRITERS: u32 = 2;
 
     #[inline(always)]
     pub(in crate::foreign) fn may_block_locker(mutex: &impl Fields) -> bool {
@@ -84,13 +89,20 @@ mod platform {
         mutex.get(COUNT) <= 1
     }
 
+    #[inline(always)]
+    pub(in crate::foreign) fn mutex_unlock_may_wake(mutex: &impl Fields) -> bool {
+        mutex.get(LOCK) > 1
+    }
+
     pub(super) fn mutex_owner(mutex: &impl Fields) -> u32 {
         mutex.get(OWNER)
     }
 
     #[inline(always)]
     pub(in crate::foreign) fn may_block_reader(lock: &impl Fields) -> bool {
-        lock.get(READERS) & WRITE_LOCKED != 0
+        let readers = lock.get(READERS);
+        readers & WRITE_LOCKED != 0
+            && (readers & WRITE_PHASE != 0 || lock.get(FLAGS) == PREFERS_WRITERS)
     }
 
     #[inline(always)]
@@ -102,9 +114,16 @@ mod platform {
         lock.get(SHARED) == 0
     }
 
-    pub(in crate::foreign) fn is_last_rwlock_hold(lock: &impl Fields) -> bool {
+    /// Readers count as holders from the writer's unlock on, while they are still `asleep`.
+    pub(in crate::foreign) fn is_last_rwlock_hold(lock: &impl Fields, asleep: u32) -> bool {
         let readers = lock.get(READERS);
-        readers & WRITE_PHASE != 0 || readers >> READER_SHIFT <= 1
+        readers & WRITE_PHASE != 0 || readers >> READER_SHIFT <= 1 + asleep
+    }
+
+    #[inline(always)]
+    pub(in crate::foreign) fn rwlock_unlock_may_wake(lock: &impl Fields) -> bool {
+        lock.get(READERS) & WRITE_LOCKED != 0
+            && (lock.get(PHASE_FUTEX) | lock.get(WRITERS_FUTEX)) & FUTEX_USED != 0
     }
 
     pub(super) fn writer(lock: &impl Fields) -> u32 {
@@ -164,8 +183,17 @@ mod platform {
         lock.get(SHARED) == 0
     }
 
-    pub(in crate::foreign) fn is_last_rwlock_hold(lock: &impl Fields) -> bool {
+    pub(in crate::foreign) fn is_last_rwlock_hold(lock: &impl Fields, _asleep: u32) -> bool {
         matches!(lock.get(STATE) & HOLDS, 1 | HOLDS)
+    }
+
+    /// musl makes the call for as long as any thread waits, woken or not.
+    pub(in crate::foreign) fn mutex_unlock_may_wake(_: &impl Fields) -> bool {
+        true
+    }
+
+    pub(in crate::foreign) fn rwlock_unlock_may_wake(_: &impl Fields) -> bool {
+        true
     }
 
     pub(super) fn writer(_: &impl Fields) -> u32 {

@@ -8,11 +8,12 @@
 //! | std's `Mutex` | The value is 2 | A `Condvar` that was notified twice | The word is not 3 or more |
 //! | std's reader | The state has readers waiting | A park | All are woken, and the mark is gone |
 //! | std's writer | The word before has writers waiting | A `Condvar` behind a negative number | Only that mark is gone |
-//! | parking_lot's `Mutex` | The byte is marked as parked | The low byte of a `Condvar`'s pointer | The byte has changed |
+//! | parking_lot's `Mutex` | The byte is marked as parked | The low byte of a `Condvar`'s pointer | The byte has changed, or the lock was handed over |
 //! | parking_lot's `RwLock` | The park has a token | | |
 //! | dashmap | The word is locked and marked | | |
 
-use super::super::accounts::Doubt;
+use super::super::accounts::{self, Doubt};
+use spanlock_base::clock::Nanos;
 use spanlock_profiler::Peek;
 use spanlock_profiler::sleeps::{ForeignLock, ForeignRequest};
 use std::cell::Cell;
@@ -24,6 +25,7 @@ const STD_WRITER: u8 = 4;
 const READERS_WAITED: u8 = 8;
 const LOT_MUTEX: u8 = 16;
 const WAS_LOCKED: u8 = 32;
+const IS_THREAD_LOCAL: u8 = 64;
 
 /// std's `Mutex`.
 const CONTENDED: u32 = 2;
@@ -44,6 +46,71 @@ const NOTIFIED: u32 = 1;
 local! {
     /// The futex of `thread::park`, once it is known, which spares a channel's receiver the guessing.
     static PARKER: Cell<usize> = Cell::new(0);
+}
+
+local! {
+    /// What this thread last slept on that was no lock, and until when that is believed.
+    static EVENT: Cell<(usize, Nanos)> = Cell::new((0, Nanos(0)));
+}
+
+/// A lock that takes such an object's place within this time may lose a wait. A thread that sleeps often
+/// guesses only this often.
+const BELIEVED_FOR: Nanos = Nanos(1_000_000);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::foreign) enum Library {
+    /// It waits for a lock with an untimed `FUTEX_WAIT_BITSET`.
+    Std,
+    /// parking_lot_core parks with a `FUTEX_WAIT` on 1.
+    ParkingLot,
+}
+
+/// The address of what a thread sleeps on, where that is known without a question to the kernel.
+#[inline(always)]
+fn object(library: Library, futex: usize) -> Option<usize> {
+    match library {
+        Library::Std => Some(futex),
+        Library::ParkingLot => Some(Parked::fields(Peek::thread_locals(futex)?).key),
+    }
+}
+
+/// Whether [`guess`] has just found that this is no lock.
+#[inline(always)]
+pub(in crate::foreign) fn is_known_event(library: Library, futex: usize, now: Nanos) -> bool {
+    let (known, until) = EVENT.with(Cell::get);
+    now < until && object(library, futex) == Some(known)
+}
+
+pub(in crate::foreign) fn guess(
+    peek: &mut Peek,
+    library: Library,
+    futex: usize,
+    value: u32,
+    now: Nanos,
+) -> Option<Guess> {
+    let guess = match library {
+        _ if !futex.is_multiple_of(4) => None,
+        Library::Std => guess_std(peek, futex, value),
+        Library::ParkingLot => guess_parked(peek, futex),
+    };
+    // An unlock may just have changed the words, and left this thread to sleep on behind others.
+    let object = object(library, futex);
+    let guess = guess.or_else(|| like_other_sleepers(object?));
+    let object = object.filter(|_| guess.is_none()).unwrap_or(0);
+    // For the same reason it takes two looks in a row to be sure.
+    let is_sure = object != 0 && EVENT.with(Cell::get).0 == object;
+    let until = Nanos(if is_sure { now.0 + BELIEVED_FOR.0 } else { 0 });
+    EVENT.with(|event| event.set((object, until)));
+    guess
+}
+
+fn like_other_sleepers(object: usize) -> Option<Guess> {
+    let is_second = |lock: &ForeignLock| *lock == ForeignLock::DashMap;
+    match accounts::verdict(object) {
+        Some(lock) => Some(Guess::new(lock, object, false, 0)),
+        None => (accounts::verdict(object & !1).filter(is_second))
+            .map(|lock| Guess::new(lock, object & !1, true, 0)),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -71,9 +138,7 @@ fn is_state(state: u32) -> bool {
     state & HOLDS == HOLDS || state & HOLDS < MOST_READERS
 }
 
-/// For an untimed `FUTEX_WAIT_BITSET`, which is how std waits for a lock.
-#[inline(always)]
-pub(in crate::foreign) fn guess_std(peek: &mut Peek, futex: usize, value: u32) -> Option<Guess> {
+fn guess_std(peek: &mut Peek, futex: usize, value: u32) -> Option<Guess> {
     if value & READERS_WAITING != 0 && is_state(value) {
         let address = futex.wrapping_add(STATE_TO_COUNTER);
         let is_parker = value == PARKED && PARKER.with(Cell::get) == futex;
@@ -113,21 +178,36 @@ const FIRST_PAGE: u64 = 4096;
 
 impl Parked {
     #[inline(always)]
-    fn at(peek: &mut Peek, futex: usize) -> Option<Parked> {
-        let start = futex.checked_sub(32).filter(|start| start % 8 == 0)?;
-        let mut word = |index: usize| peek.at(start + 8 * index);
-        let (key, park_token, unpark_token) = match word(3)? {
+    fn fields(words: [u64; 4]) -> Parked {
+        let (key, park_token, unpark_token) = match words {
             // 0.9: the key, a link and the tokens.
-            token @ ..FIRST_PAGE => (word(0)?, token, word(2)?),
+            [key, _, unpark_token, token @ ..FIRST_PAGE] => (key, token, unpark_token),
             // 0.10: a link, the tokens and the key.
-            key => (key, word(2)?, word(1)?),
+            [_, unpark_token, token, key] => (key, token, unpark_token),
         };
-        let is_token = matches!(park_token, 0 | EXCLUSIVE | SHARED | UPGRADABLE);
-        (is_token && unpark_token <= HANDED_OFF && key >= FIRST_PAGE).then_some(Parked {
+        Parked {
             key: key as usize,
             park_token,
             unpark_token,
-        })
+        }
+    }
+
+    fn at(peek: &mut Peek, futex: usize) -> Option<Parked> {
+        let start = futex.checked_sub(32).filter(|start| start % 8 == 0)?;
+        let mut word = |index: usize| peek.at(start + 8 * index);
+        let words = Peek::thread_locals(futex);
+        let parked =
+            Parked::fields(words.or_else(|| Some([word(0)?, word(1)?, word(2)?, word(3)?]))?);
+        let is_token = matches!(parked.park_token, 0 | EXCLUSIVE | SHARED | UPGRADABLE);
+        if !is_token || parked.unpark_token > HANDED_OFF || (parked.key as u64) < FIRST_PAGE {
+            return None;
+        }
+        if words.is_some() {
+            // SAFETY: a thread-local of this shape is parking_lot_core's, and its thread has borrowed what
+            // it parks on. Elsewhere the key could be any pointer that lies beside some futex.
+            unsafe { peek.vouch_for(parked.key) };
+        }
+        Some(parked)
     }
 }
 
@@ -138,9 +218,7 @@ const HAS_PARKED: u8 = 2;
 const DASHMAP_MARKS: u64 = 3;
 const DASHMAP_WRITERS_PARKED: u64 = 2;
 
-/// For a `FUTEX_WAIT` on 1, which is how parking_lot_core parks.
-#[inline(always)]
-pub(in crate::foreign) fn guess_parked(peek: &mut Peek, futex: usize) -> Option<Guess> {
+fn guess_parked(peek: &mut Peek, futex: usize) -> Option<Guess> {
     let Parked {
         key, park_token, ..
     } = Parked::at(peek, futex)?;
@@ -157,14 +235,15 @@ pub(in crate::foreign) fn guess_parked(peek: &mut Peek, futex: usize) -> Option<
         // The padding after a mutex may hold the rest of any old pointer.
         let could_be_pointer = key % 8 == 0 && word >= FIRST_PAGE;
         let was_locked = if byte & LOCKED == 0 { 0 } else { WAS_LOCKED };
+        let place = Peek::thread_locals::<4>(futex).map_or(0, |_| IS_THREAD_LOCAL);
         let doubt = if could_be_pointer {
-            LOT_MUTEX | was_locked
+            LOT_MUTEX | was_locked | place
         } else {
             0
         };
         return Some(Guess::new(ForeignLock::ParkingLotMutex, key, false, doubt));
     }
-    let is_written = word | DASHMAP_MARKS == u64::MAX && word & DASHMAP_MARKS != 0;
+    let is_written = word | DASHMAP_MARKS == u64::MAX;
     let is_read = word < FIRST_PAGE && word & DASHMAP_WRITERS_PARKED != 0;
     (first % 8 == 0 && (is_written || is_read))
         .then(|| Guess::new(ForeignLock::DashMap, first, is_second, 0))
@@ -183,16 +262,21 @@ pub(in crate::foreign) enum Witness {
 pub(in crate::foreign) fn confirm(
     peek: &mut Peek,
     Doubt(doubt): Doubt,
-    address: usize,
+    (address, futex): (usize, usize),
     witness: Witness,
 ) -> Option<ForeignLock> {
     let has = |flag| doubt & flag != 0;
+    if has(IS_THREAD_LOCAL) {
+        // SAFETY: as in `Parked::at`, on the thread that still sleeps or is the witness.
+        unsafe { peek.vouch_for(address) };
+    }
     if has(LOT_MUTEX) {
-        // A condition variable keeps its pointer, or clears all of it.
+        // A condition variable keeps its pointer or clears all of it, and hands nothing over.
         let word = peek.at(address)?;
         let before = HAS_PARKED | if has(WAS_LOCKED) { LOCKED } else { 0 };
         let is_mutex = word != 0 && word as u8 != before && word as u8 <= LOCKED | HAS_PARKED;
-        return is_mutex.then_some(ForeignLock::ParkingLotMutex);
+        let is_handed_off = Parked::at(peek, futex).is_some_and(|it| it.unpark_token == HANDED_OFF);
+        return (is_mutex || is_handed_off).then_some(ForeignLock::ParkingLotMutex);
     }
     // The counter of a condition variable or of writers has gone up by now.
     if has(STD_MUTEX) && witness != Witness::WakerOfAll && peek.at(address)? as u32 <= CONTENDED {
