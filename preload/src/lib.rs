@@ -9,12 +9,14 @@
 mod glibc;
 #[cfg(feature = "profile")]
 mod locks;
+#[cfg(feature = "profile")]
+mod server;
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use spanlock_allocator::raw::{self, Heap, Local, NO_MAGAZINES, Tls};
-use spanlock_base::{errno, process, settings};
+use spanlock_base::{errno, process};
 
 /// The quickest thread-local storage, which a library may have only if it is loaded with the program.
 struct InitialExec;
@@ -40,14 +42,33 @@ const SMALL_HEAP: usize = 64 << 20;
 spanlock_base::at_load!(Host, {
     process::never_unloaded();
     raw::set_small_heap(SMALL_HEAP);
-    // The files of `SPANLOCK_PROFILE_DIR` are the only way to a preloaded program's profiles.
-    // Without them, taking stacks would only cost time and make its unwind tables resident.
-    // SAFETY: the name is a C string.
-    if unsafe { libc::getenv(c"SPANLOCK_PROFILE_DIR".as_ptr()) }.is_null() {
+    #[cfg(feature = "profile")]
+    if !server::is_wanted() {
+        record_only_for_files();
+    }
+});
+
+spanlock_base::at_load!(Parts, {
+    #[cfg(feature = "profile")]
+    if !server::start() {
+        record_only_for_files();
+    }
+    #[cfg(not(feature = "profile"))]
+    if spanlock_base::settings::variable(spanlock_base::settings::HTTP).is_some() {
+        spanlock_base::stderr::warn(&[b"SPANLOCK_HTTP needs the `profile` feature; ignoring it"]);
+    }
+});
+
+/// Without the server, the files of `SPANLOCK_PROFILE_DIR` are the only way to a preloaded program's
+/// profiles. Without those too, taking stacks would only cost time and make its unwind tables resident.
+#[cfg(feature = "profile")]
+fn record_only_for_files() {
+    use spanlock_base::settings;
+    if settings::variable(settings::PROFILE_DIR).is_none() {
         settings::set_heap_sample_interval(0);
         settings::set_lock_profile(false);
     }
-});
+}
 
 /// What glibc's manual promises of every block, however small, on a 64-bit machine.
 const MIN_ALIGN: usize = 16;

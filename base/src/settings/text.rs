@@ -11,16 +11,18 @@ use crate::{process, stderr};
 
 /// The variable that names where the profiles are written at exit.
 pub const PROFILE_DIR: &str = "SPANLOCK_PROFILE_DIR";
+/// The variable that names where the preload serves the routes. A linked program leaves it alone.
+pub const HTTP: &str = "SPANLOCK_HTTP";
 /// The variable that lists the names under which the routes answer.
 pub const HTTP_HOSTS: &str = "SPANLOCK_HTTP_HOSTS";
 
-pub(super) const NAMES: [&str; 2] = [PROFILE_DIR, HTTP_HOSTS];
+pub(super) const NAMES: [&str; 3] = [PROFILE_DIR, HTTP, HTTP_HOSTS];
 
 /// Null, or a box that is never freed. A lock could be left held by a fork.
 static HOSTS: AtomicPtr<Vec<String>> = AtomicPtr::new(null_mut());
 
-/// `None` if the variable is unset, empty or off.
-fn variable(name: &str) -> Option<OsString> {
+/// The value without its quotes. `None` if the variable is unset, empty or off.
+pub fn variable(name: &str) -> Option<OsString> {
     let value = std::env::var_os(name)?;
     let Some(text) = value.to_str().map(parse::unquoted) else {
         return Some(value);

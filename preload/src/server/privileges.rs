@@ -1,0 +1,51 @@
+//! Stops the server before a program gives up root and keeps capabilities, as `setpriv` does.
+//!
+//! Capabilities belong to one thread, but libc changes user and group ids on all of them, and aborts the
+//! process if some may and others may not.
+
+use std::ffi::{c_int, c_ulong};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use spanlock_base::{errno, stderr};
+use spanlock_profiler::export::unrecorded;
+
+use super::{ending, proc};
+
+/// A worker ends only when its request is done.
+const PATIENCE: Duration = Duration::from_secs(10);
+const WITHOUT_PROC: Duration = Duration::from_millis(100);
+
+/// The process that has the server's threads. A forked child does not.
+static SERVING: AtomicU32 = AtomicU32::new(0);
+
+pub fn note_serving() {
+    SERVING.store(std::process::id(), Relaxed);
+}
+
+/// Arguments that were not passed hold anything, as they do for libc's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn prctl(option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong) -> c_int {
+    let keeps = matches!(option, libc::PR_SET_KEEPCAPS | libc::PR_SET_SECUREBITS) && a != 0;
+    if keeps && SERVING.load(Relaxed) == std::process::id() {
+        errno::keep(|| unrecorded(stop_serving));
+    }
+    // SAFETY: it is all that libc's function does, so the caller's promise is enough.
+    unsafe { libc::syscall(libc::SYS_prctl, option, a, b, c, d) as c_int }
+}
+
+fn stop_serving() {
+    if !ending::stop() {
+        return;
+    }
+    stderr::warn(&[b"SPANLOCK_HTTP is not served until the next exec: the program is changing its capabilities"]);
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        match proc::has_server_threads() {
+            Some(true) => sleep(Duration::from_millis(1)),
+            Some(false) => return,
+            None => return sleep(WITHOUT_PROC),
+        }
+    }
+}
