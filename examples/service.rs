@@ -1,8 +1,9 @@
-//! An axum service with three faults to find: a hot lock, a guard held across an await, and
-//! a leak. It sends itself traffic. docs/profiling.md walks through the search.
+//! An axum service with five faults to find: a hot lock, a guard held across an await, a contended lock
+//! inside a dependency, an exhausted pool and a leak. It sends itself traffic. docs/profiling.md walks
+//! through the search.
 //!
 //! ```sh
-//! cargo run --release --features full --example service [PROFILE_ADDRESS]
+//! cargo run --release --features full,all-locks --example service [PROFILE_ADDRESS]
 //! ```
 
 use std::collections::HashMap;
@@ -13,9 +14,10 @@ use std::time::Duration;
 use std::{env, thread};
 
 use axum::Router;
-use axum::extract::Path;
+use axum::extract::{Path, State};
 use axum::routing::get;
 use spanlock::{Mutex, RawMutex};
+use tokio::task::spawn_blocking;
 
 #[global_allocator]
 static ALLOC: spanlock::Allocator = spanlock::Allocator::new();
@@ -56,6 +58,58 @@ async fn fetch_token(user: u64) -> u64 {
     !user
 }
 
+/// The lock inside a dependency: env_logger holds a `std::sync::Mutex` while it writes to a slow disk.
+fn audit(user: u64) {
+    log::info!("user {user} has changed their address");
+}
+
+/// Stands in for a file that is synced after each record.
+struct SlowDisk;
+
+impl Write for SlowDisk {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        thread::sleep(Duration::from_millis(10));
+        Ok(())
+    }
+}
+
+/// The exhausted pool: it has fewer connections than there are queries.
+fn check_stock(pool: &r2d2::Pool<Database>, item: u64) -> Result<u64, r2d2::Error> {
+    Ok(pool.get()?.count(item))
+}
+
+/// Stands in for a database's client.
+struct Database;
+struct Connection;
+
+impl Connection {
+    fn count(&self, item: u64) -> u64 {
+        thread::sleep(Duration::from_millis(20));
+        item % 7
+    }
+}
+
+impl r2d2::ManageConnection for Database {
+    type Connection = Connection;
+    type Error = io::Error;
+
+    fn connect(&self) -> io::Result<Connection> {
+        Ok(Connection)
+    }
+
+    fn is_valid(&self, _: &mut Connection) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn has_broken(&self, _: &mut Connection) -> bool {
+        false
+    }
+}
+
 /// The leak: receipts are kept for a retry that never comes.
 fn keep_receipt(page: &[u8]) {
     let receipt = page[..16 << 10].to_vec();
@@ -72,6 +126,17 @@ fn render_order(order: u64) -> Vec<u8> {
 
 async fn price(Path(item): Path<u64>) -> String {
     reprice(item).to_string()
+}
+
+async fn address(Path(user): Path<u64>) -> String {
+    format!("{:?}", spawn_blocking(move || audit(user)).await)
+}
+
+async fn stock(State(pool): State<r2d2::Pool<Database>>, Path(item): Path<u64>) -> String {
+    format!(
+        "{:?}",
+        spawn_blocking(move || check_stock(&pool, item)).await
+    )
 }
 
 async fn order(Path(order): Path<u64>) -> Vec<u8> {
@@ -92,19 +157,28 @@ fn send_traffic(service: SocketAddr, route: &str) -> io::Result<()> {
 
 #[tokio::main(worker_threads = 8)]
 async fn main() -> io::Result<()> {
-    let address = env::args().nth(1);
-    let profiles = spanlock::serve(address.as_deref().unwrap_or("127.0.0.1:6060"))?;
+    let argument = env::args().nth(1);
+    let profiles = spanlock::serve(argument.as_deref().unwrap_or("127.0.0.1:6060"))?;
+
+    env_logger::Builder::new()
+        .filter_module("service", log::LevelFilter::Info)
+        .target(env_logger::Target::Pipe(Box::new(SlowDisk)))
+        .init();
+    let pool = r2d2::Pool::builder().max_size(1).build(Database);
 
     let sessions: &Sessions = Box::leak(Box::new(Sessions::named("sessions", HashMap::new())));
     let login = move |Path(user)| async move { refresh_session(sessions, user).await.to_string() };
     let app = Router::new()
         .route("/price/{item}", get(price))
         .route("/login/{user}", get(login))
-        .route("/order/{order}", get(order));
+        .route("/address/{user}", get(address))
+        .route("/stock/{item}", get(stock))
+        .route("/order/{order}", get(order))
+        .with_state(pool.map_err(io::Error::other)?);
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let service = listener.local_addr()?;
 
-    for route in ["price", "login", "order"].repeat(CLIENTS_PER_ROUTE) {
+    for route in ["price", "login", "address", "stock", "order"].repeat(CLIENTS_PER_ROUTE) {
         thread::spawn(move || {
             if let Err(error) = send_traffic(service, route) {
                 eprintln!("a client of /{route} stopped: {error}");
