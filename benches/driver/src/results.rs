@@ -18,7 +18,8 @@ use crate::machine::Machine;
 use crate::plan::{Plan, PlannedRow, Selection};
 
 const FORMAT: &str = "spanlock-bench";
-const VERSION: u64 = 1;
+/// Version 1 is this one without [`Unit::Count`].
+const VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Results {
@@ -65,6 +66,7 @@ pub enum Unit {
     Bytes,
     PerSecond,
     Percent,
+    Count,
 }
 
 /// One contender's runs of one row.
@@ -220,6 +222,7 @@ impl Row {
                 Value::Bytes(number) => (number, Unit::Bytes),
                 Value::PerSecond(number) => (number, Unit::PerSecond),
                 Value::Percent(number) => (number, Unit::Percent),
+                Value::Count(number) => (number, Unit::Count),
             };
             if self.metric(name).is_none() {
                 let name = name.clone();

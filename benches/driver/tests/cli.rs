@@ -54,6 +54,14 @@ fn assert_has(text: &str, part: &str) {
 }
 
 #[test]
+fn a_version_2_file_opens_with_its_counts() {
+    let scratch = Scratch::new();
+    scratch.write("counted.json", include_str!("version-2.json"));
+    let report = scratch.run("report counted.json --markdown").unwrap();
+    assert_has(&report, "| unwatched | 12.0 M | 1.00 ? |");
+}
+
+#[test]
 fn a_version_1_file_opens_with_its_figures() {
     let report = Scratch::new().run("report saved.json --markdown").unwrap();
     for part in [
@@ -86,7 +94,7 @@ fn a_damaged_or_newer_file_is_refused_with_the_reason() {
     for (pointer, value, reason) in [
         (
             "",
-            json!({ "format": "spanlock-bench", "version": 2 }),
+            json!({ "format": "spanlock-bench", "version": 3 }),
             "newer harness",
         ),
         ("", json!({ "results": [] }), "not a result file"),

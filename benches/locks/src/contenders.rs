@@ -86,6 +86,7 @@ macro_rules! contender {
 
 contender!(spanlock);
 contender!(parking_lot);
+contender!(parking_lot_12);
 contender!(std::sync, unwrap);
 
 /// Keeps a lock's cache line to itself.

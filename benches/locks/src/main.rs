@@ -3,6 +3,8 @@
 
 mod accuracy;
 mod contenders;
+#[cfg(target_os = "linux")]
+mod others;
 mod queue;
 mod shared_core;
 mod throughput;
@@ -17,14 +19,20 @@ use throughput::Race;
 macro_rules! run_on {
     ($($library:ident)::+, $job:expr) => {{
         use $($library)::+::{Condvar, Mutex, RwLock};
-        run::<Mutex<u64>, RwLock<u64>, (Mutex<Jobs>, [Condvar; 2])>($job)
+        match $job.workload.as_str() {
+            "busy-condvar-queue" => Some(busy_queue::<(Mutex<Jobs>, [Condvar; 2])>($job)),
+            workload => run::<Mutex<u64>, RwLock<u64>>(workload, $job),
+        }
     }};
 }
 
 fn main() -> ExitCode {
     bench_worker::serve(|job| {
-        if let Some(scenario) = job.workload.strip_prefix("accuracy-") {
-            return accuracy::run(scenario, job).filter(|_| job.contender == "spanlock");
+        if let Some(workload) = job.workload.strip_prefix("others-") {
+            return cfg_select! {
+                target_os = "linux" => others::run(workload, job),
+                _ => Some(Report::skip(format!("{workload} needs Linux"))),
+            };
         }
         if job.workload.starts_with("async-") {
             return uncontended::run_async(job);
@@ -38,23 +46,30 @@ fn main() -> ExitCode {
     })
 }
 
-fn run<M: Mutex, R: RwLock, Q: Monitor>(job: &Job) -> Option<Report> {
-    let busy = job.workload.strip_prefix("busy-");
+const QUIET_RUN: Duration = Duration::from_millis(80);
+/// On a busy host a run must span many of the scheduler's time slices.
+const BUSY_RUN: Duration = Duration::from_millis(400);
+
+fn busy_queue<Q: Monitor>(job: &Job) -> Report {
+    let _host = BusyHost::start();
+    queue::run::<Q>(BUSY_RUN.mul_f64(job.scale), job)
+}
+
+fn run<M: Mutex, R: RwLock>(workload: &str, job: &Job) -> Option<Report> {
+    let busy = workload.strip_prefix("busy-");
     let _host = busy.map(|_| BusyHost::start());
-    // On a busy host a run must span many of the scheduler's time slices.
-    let length = Duration::from_millis(if busy.is_some() { 400 } else { 80 }).mul_f64(job.scale);
     let race = |shape: &str| {
         Some(Race {
             shape: shape.parse().ok()?,
-            length,
+            length: busy.map_or(QUIET_RUN, |_| BUSY_RUN).mul_f64(job.scale),
             threads: job.threads,
             timed: busy.is_some(),
         })
     };
-    match busy.unwrap_or(&job.workload).split_once('-')? {
+    match busy.unwrap_or(workload).split_once('-')? {
         ("mutex", shape) => Some(throughput::mutex::<M>(race(shape)?)),
         ("rwlock", shape) => Some(throughput::rwlock::<R>(race(shape)?)),
-        ("condvar", "queue") => Some(queue::run::<Q>(length, job)),
+        ("accuracy", scenario) => accuracy::run::<M, R>(scenario, job),
         ("shared", "core") => Some(shared_core::run::<M>(job)),
         ("lock", operation) => uncontended::run::<M, R>(operation, job),
         _ => None,

@@ -3,7 +3,7 @@
 use crate::contenders::{Alone, Mutex, RwLock};
 use bench_worker::{Job, Report, Value};
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub fn run<M: Mutex, R: RwLock>(operation: &str, job: &Job) -> Option<Report> {
     let pairs = job.scaled(10_000_000);
@@ -18,11 +18,15 @@ pub fn run<M: Mutex, R: RwLock>(operation: &str, job: &Job) -> Option<Report> {
     Some(Report::new(*mutex.lock() + *rwlock.read()).with("time", each))
 }
 
-#[inline(never)]
 fn time(pairs: usize, pair: impl Fn()) -> Value {
+    Value::time_each(time_of_all(pairs, pair), pairs)
+}
+
+#[inline(never)]
+pub fn time_of_all(pairs: usize, pair: impl Fn()) -> Duration {
     let start = Instant::now();
     (0..pairs).for_each(|_| pair());
-    Value::time_each(start.elapsed(), pairs)
+    start.elapsed()
 }
 
 /// Times `$pair` inside a task, which is where a service takes its async locks.

@@ -7,6 +7,7 @@
 mod busy;
 mod checksum;
 mod custom;
+mod instructions;
 mod job;
 pub mod memory;
 mod meter;
@@ -18,6 +19,7 @@ use std::process::ExitCode;
 pub use busy::BusyHost;
 pub use checksum::Checksum;
 pub use custom::custom_workloads;
+pub use instructions::count_instructions;
 pub use job::Job;
 pub use meter::{Latencies, Meter};
 pub use report::{Report, Value};

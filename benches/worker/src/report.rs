@@ -22,6 +22,8 @@ pub enum Value {
     PerSecond(f64),
     /// A share or an error. It names no winner.
     Percent(f64),
+    /// Lower is better.
+    Count(f64),
 }
 
 impl Value {
@@ -40,15 +42,22 @@ impl Value {
             Value::Bytes(number) => (number, "bytes"),
             Value::PerSecond(number) => (number, "per_second"),
             Value::Percent(number) => (number, "percent"),
+            Value::Count(number) => (number, "count"),
         }
     }
 
     fn from_parts(number: &str, unit: &str) -> Option<Value> {
         let number = number.parse().ok().filter(|n: &f64| n.is_finite())?;
-        [Value::Nanos, Value::Bytes, Value::PerSecond, Value::Percent]
-            .map(|variant| variant(number))
-            .into_iter()
-            .find(|value| value.parts().1 == unit)
+        [
+            Value::Nanos,
+            Value::Bytes,
+            Value::PerSecond,
+            Value::Percent,
+            Value::Count,
+        ]
+        .map(|variant| variant(number))
+        .into_iter()
+        .find(|value| value.parts().1 == unit)
     }
 }
 

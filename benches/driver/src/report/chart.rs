@@ -70,7 +70,7 @@ fn chart(group: &str, standing: &Standing<'_>) -> String {
     let width = MARGIN + panels.len().clamp(1, COLUMNS) * PANEL_WIDTH;
     let title = escape(&format!("{group}: {}", figures::name(standing.metric)));
     let direction = match standing.metric.unit {
-        Unit::Ns | Unit::Bytes => "Shorter is better. ",
+        Unit::Ns | Unit::Bytes | Unit::Count => "Shorter is better. ",
         Unit::PerSecond => "Longer is better. ",
         Unit::Percent => "",
     };

@@ -9,6 +9,7 @@ pub fn quantity(number: f64, unit: Unit) -> String {
         Unit::Ns => (1000.0, &["ns", "µs", "ms", "s"]),
         Unit::Bytes => (1024.0, &["B", "KiB", "MiB", "GiB"]),
         Unit::PerSecond => (1000.0, &["/s", "k/s", "M/s", "G/s"]),
+        Unit::Count => (1000.0, &["", "k", "M", "G"]),
         Unit::Percent => return format!("{number:.1}%"),
     };
     let (mut number, mut name) = (number, 0);
@@ -17,7 +18,8 @@ pub fn quantity(number: f64, unit: Unit) -> String {
         name += 1;
     }
     let decimals = usize::from(number < 99.95) + usize::from(number < 9.995);
-    format!("{number:.decimals$} {}", names[name])
+    let text = format!("{number:.decimals$} {}", names[name]);
+    text.trim_end().to_owned()
 }
 
 /// With the longer arm of its interval: `183 ms ±4%`, or in points, `97.0% ±0.3`. An arm as long as

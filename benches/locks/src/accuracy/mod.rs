@@ -7,6 +7,7 @@ mod decode;
 mod scenarios;
 mod truth;
 
+use crate::contenders::{Mutex, RwLock};
 use bench_worker::{Job, Report, Value};
 use spanlock::profile::{self, Kind};
 use std::collections::BTreeMap;
@@ -17,13 +18,12 @@ type Delays = BTreeMap<&'static str, f64>;
 
 const HANDOFF: &str = "[handoff]";
 
-pub fn run(scenario: &str, job: &Job) -> Option<Report> {
+pub fn run<M: Mutex, R: RwLock>(scenario: &str, job: &Job) -> Option<Report> {
     // The first stack costs the unwinder its set-up, which is no part of any scenario.
-    scenarios::run("mixed", Duration::from_millis(5))?;
-    let before = [Kind::Block, Kind::Mutex].map(|kind| (kind, profile::snapshot(kind)));
-    let calls = scenarios::run(scenario, Duration::from_millis(600).mul_f64(job.scale))?;
-    let [block, mutex] =
-        before.map(|(kind, before)| decode::delays(&profile::snapshot(kind).since(&before)));
+    scenarios::run::<M, R>("mixed", Duration::from_millis(5))?;
+    let length = Duration::from_millis(600).mul_f64(job.scale);
+    let (calls, [block, mutex]) = profiled(|| scenarios::run::<M, R>(scenario, length));
+    let calls = calls?;
     let (true_block, true_mutex) = (truth::by_waiter(&calls), truth::by_holder(&calls));
     for (name, found, truth) in [
         ("block", &block, &true_block),
@@ -45,8 +45,28 @@ pub fn run(scenario: &str, job: &Job) -> Option<Report> {
     ];
     let report = Report::new(0)
         .with("total_error", Value::Percent(totals[0].max(totals[1])))
-        .with("share_error", Value::Percent(shares[0].max(shares[1])));
+        .with("share_error", Value::Percent(shares[0].max(shares[1])))
+        .with("block_error", Value::Percent(totals[0]));
     Some(report)
+}
+
+/// What `work` adds to `block` and `mutex` together.
+pub fn waiting_in(work: impl FnOnce()) -> Value {
+    let ((), delays) = profiled(work);
+    Value::Nanos(
+        delays
+            .iter()
+            .flat_map(Delays::values)
+            .fold(0.0, |sum, it| sum + it),
+    )
+}
+
+/// Also returns what `work` adds to `block` and to `mutex`.
+fn profiled<T>(work: impl FnOnce() -> T) -> (T, [Delays; 2]) {
+    let before = [Kind::Block, Kind::Mutex].map(|kind| (kind, profile::snapshot(kind)));
+    let result = work();
+    let added = before.map(|(kind, before)| profile::snapshot(kind).since(&before));
+    (result, added.each_ref().map(decode::delays))
 }
 
 fn sites(found: &Delays, truth: &Delays) -> std::collections::BTreeSet<&'static str> {

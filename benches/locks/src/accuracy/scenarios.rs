@@ -1,7 +1,7 @@
 //! The patterns of contention that the profiles are tried on.
 
 use super::truth::Call;
-use spanlock::{Mutex, RwLock};
+use crate::contenders::{Mutex, RwLock};
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -51,15 +51,15 @@ impl Pass {
 }
 
 #[derive(Default)]
-struct Locks {
-    mutex: Mutex<()>,
-    rwlock: RwLock<()>,
+struct Locks<M, R> {
+    mutex: M,
+    rwlock: R,
 }
 
 macro_rules! site {
     ($name:ident, $lock:ident.$method:ident) => {
         #[inline(never)]
-        fn $name(locks: &Locks, hold: Pass) -> Call {
+        fn $name<M: Mutex, R: RwLock>(locks: &Locks<M, R>, hold: Pass) -> Call {
             let asked = Instant::now();
             let _guard = locks.$lock.$method();
             let got = Instant::now();
@@ -80,13 +80,22 @@ site!(read_short, rwlock.read);
 site!(write, rwlock.write);
 
 /// How many threads, their site, how they hold the lock, and what they do between holds.
-type Crew = (usize, fn(&Locks, Pass) -> Call, Pass, Pass);
+type Crew<L> = (usize, fn(&L, Pass) -> Call, Pass, Pass);
 
-pub fn run(scenario: &str, length: Duration) -> Option<Vec<Call>> {
-    let crews: &[Crew] = match scenario {
+pub fn run<M: Mutex, R: RwLock>(scenario: &str, length: Duration) -> Option<Vec<Call>> {
+    let crews: &[Crew<Locks<M, R>>] = match scenario {
         "mixed" => &[
             (2, lock_long, Busy(500 * US), Asleep(500 * US)),
             (4, lock_short, Busy(20 * US), Busy(20 * US)),
+        ],
+        "steady" => &[
+            (3, lock_long, Busy(900 * US), Asleep(300 * US)),
+            (3, lock_short, Busy(100 * US), Asleep(300 * US)),
+        ],
+        "steady-rwlock" => &[
+            (2, read_long, Busy(900 * US), Asleep(300 * US)),
+            (2, read_short, Busy(100 * US), Asleep(300 * US)),
+            (2, write, Busy(500 * US), Asleep(300 * US)),
         ],
         "stalls" => &[
             (1, lock_long, Asleep(40 * MS), Asleep(160 * MS)),
@@ -123,15 +132,15 @@ pub fn run(scenario: &str, length: Duration) -> Option<Vec<Call>> {
     Some(run_threads(crews, length))
 }
 
-fn run_threads(crews: &[Crew], length: Duration) -> Vec<Call> {
-    let locks = Locks::default();
+fn run_threads<L: Default + Sync>(crews: &[Crew<L>], length: Duration) -> Vec<Call> {
+    let locks = L::default();
     let members = || {
         crews
             .iter()
             .flat_map(|crew| std::iter::repeat_n(crew, crew.0))
     };
     let ready = Barrier::new(members().count());
-    let member = |&(_, site, hold, pause): &Crew| {
+    let member = |&(_, site, hold, pause): &Crew<L>| {
         let mut calls = Vec::with_capacity(1 << 20);
         ready.wait();
         let start = Instant::now();
