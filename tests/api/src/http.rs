@@ -32,7 +32,7 @@ const TEXT: &str = "text/plain";
 const HTML: &str = "text/html";
 const SVG: &str = "image/svg+xml";
 
-const PROFILES: [&str; 5] = ["mutex", "block", "goroutine", "heap", "allocs"];
+const PROFILES: [&str; 6] = ["mutex", "block", "wait", "goroutine", "heap", "allocs"];
 
 const METRICS: &[&str] = &[
     "spanlock_memory_bytes gauge",

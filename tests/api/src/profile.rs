@@ -9,7 +9,7 @@ use std::time::Duration;
 use spanlock::profile::{Kind, Profile};
 use spanlock::{LiveLocks, Threads};
 
-const _: [Kind; 3] = [Kind::Mutex, Kind::Block, Kind::Heap];
+const _: [Kind; 4] = [Kind::Mutex, Kind::Block, Kind::Heap, Kind::Wait];
 const _: fn(Kind) -> Profile = spanlock::profile::snapshot;
 const _: fn() -> LiveLocks = spanlock::live_locks;
 const _: fn() -> Threads = spanlock::threads;

@@ -11,6 +11,7 @@ const _: fn(usize) = set_heap_sample_interval;
 const _: fn(Option<&[&str]>) = set_http_hosts;
 const _: fn(bool) = set_huge_pages;
 const _: fn(bool) = set_lock_profile;
+const _: fn(bool) = set_all_locks;
 const _: fn(Duration) = set_lock_threshold;
 const _: fn(Option<&Path>) = set_profile_dir;
 const _: fn(Duration) = set_release_delay;
@@ -28,11 +29,12 @@ const TIMES: &[&str] = &[
     "9ns", "50us", "50µs", "250 ms", "1.5s", "2min", "1h", "0", "off", "",
 ];
 
-const VARIABLES: [(&str, &[&str]); 6] = [
+const VARIABLES: [(&str, &[&str]); 7] = [
     ("SPANLOCK_BACKGROUND_THREAD", SWITCHES),
     ("SPANLOCK_HEAP_SAMPLE_INTERVAL", SIZES),
     ("SPANLOCK_HUGE_PAGES", SWITCHES),
     ("SPANLOCK_LOCK_PROFILE", SWITCHES),
+    ("SPANLOCK_ALL_LOCKS", SWITCHES),
     ("SPANLOCK_LOCK_THRESHOLD", TIMES),
     ("SPANLOCK_RELEASE_DELAY", TIMES),
 ];
@@ -58,6 +60,8 @@ pub fn check_variables() {
         }
     }
     assert_eq!(complaint("SPANLOCK_HTTP_HOSTS", "localhost,addresses"), "");
+    // Only the preload serves, and so says which port it got.
+    assert_eq!(complaint("SPANLOCK_HTTP", "127.0.0.1:0"), "");
     #[cfg(feature = "has-profile")]
     check_profile_dir();
     println!("ok: variables");

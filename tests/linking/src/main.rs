@@ -1,0 +1,5 @@
+mod contention;
+
+fn main() {
+    contention::run();
+}

@@ -1,0 +1,6 @@
+mod contention;
+
+#[unsafe(no_mangle)]
+extern "C" fn contend() {
+    contention::run();
+}
