@@ -2,15 +2,15 @@
 
 use super::origin::Origin;
 use super::samples::Samples;
-use super::{sleeps, symbolizer};
+use super::stacks::{functions, resolve};
 
 const LEFT_OUT: &str = "the idle workers of tokio and rayon are left out: pprof's format has them";
 
 pub(super) fn without_idle_workers(samples: &Samples) -> Samples {
     let stacks = samples.rows.iter().map(|((stack, _), _)| stack);
-    let symbols = symbolizer::resolve(stacks, &samples.names);
+    let symbols = resolve(stacks, &samples.names);
     let mut rest = samples.clone();
-    (rest.rows).retain(|((stack, _), _)| !is_idle(sleeps::functions(&symbols, stack)));
+    (rest.rows).retain(|((stack, _), _)| !is_idle(functions(&symbols, stack)));
     (rest.comments).extend((rest.rows.len() < samples.rows.len()).then_some(LEFT_OUT));
     rest
 }

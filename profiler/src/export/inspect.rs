@@ -1,6 +1,6 @@
 //! What readers ask about other threads and their memory. None of it can fault or wake anybody.
 
-use super::symbols;
+use super::symbols::code;
 use crate::os::memory::Memory;
 use crate::os::threads::ThreadId;
 use crate::unwind::Position;
@@ -15,7 +15,7 @@ impl Sleepers {
     pub(super) fn stack(&mut self, Position([pc, sp, fp]): Position) -> Option<Vec<u64>> {
         let walker = match &mut self.0 {
             Some(walker) => walker,
-            none => none.insert(Walker::new(Memory::open().ok()?, symbols::code())),
+            none => none.insert(Walker::new(Memory::open().ok()?, code())),
         };
         Some(walker.stack_with_fp(sp, pc, fp))
     }

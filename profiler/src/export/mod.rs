@@ -2,7 +2,7 @@
 //!
 //! `kinds` has one row for each kind of profile, which names the function in `sources` or `sampler` that
 //! copies its `samples` out of the recorder. A `profile` is such a row with its samples. `symbolizer`
-//! names the addresses through `symbols`, trims each stack by the rules of `origin`, and merges what
+//! names the `stacks` through `symbols`, trims each stack by the rules of `origin`, and merges what
 //! has become equal. The result is `symbolized`: it needs neither the process nor its files, and so
 //! is also what reading a file gives. `text` prints one. `threads` takes the present stack of each thread.
 //!
@@ -22,6 +22,7 @@ mod sampler;
 mod samples;
 mod sleeps;
 mod sources;
+mod stacks;
 mod symbolized;
 mod symbolizer;
 mod symbols;

@@ -8,9 +8,7 @@ use spanlock_base::fork::ProcessLock;
 use super::inspect::Sleepers;
 use super::origin::Origin;
 use super::samples::Stack;
-use super::sources::lock_stack;
-use super::symbolizer;
-use super::symbols::Symbols;
+use super::stacks::{functions, lock_stack, resolve};
 use crate::record::contention::{self, SiteType};
 use crate::record::sleeps::{self, Sleeper};
 use crate::record::thread::unrecorded;
@@ -127,22 +125,10 @@ fn judge(verdicts: &mut HashMap<StackId, Verdict>, mut ids: Vec<StackId>) {
     ids.retain(|id| !verdicts.contains_key(id));
     if !ids.is_empty() {
         let stacks = Vec::from_iter(ids.iter().copied().map(lock_stack));
-        let symbols = symbolizer::resolve(stacks.iter(), &HashMap::new());
+        let symbols = resolve(stacks.iter(), &HashMap::new());
         let verdict = |stack: &Stack| verdict(functions(&symbols, stack));
         verdicts.extend(ids.into_iter().zip(stacks.iter().map(verdict)));
     }
-}
-
-/// The name and the origin of each frame, leaf first.
-pub(super) fn functions<'a>(
-    symbols: &'a Symbols,
-    stack: &'a [u64],
-) -> impl Iterator<Item = (&'a str, Origin)> {
-    stack.iter().flat_map(|&address| {
-        let lines = symbols.at(address).1;
-        let named = (lines.iter()).map(|line| (&*line.function.name, line.function.origin));
-        named.chain(lines.is_empty().then_some(("", Origin::Unknown)))
-    })
 }
 
 fn verdict<'a>(functions: impl Iterator<Item = (&'a str, Origin)>) -> Verdict {

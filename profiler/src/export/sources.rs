@@ -3,8 +3,9 @@
 use spanlock_base::fork::ProcessLock;
 use spanlock_base::settings;
 
-use super::samples::{HANDOFF, LOST, Label, Row, SPINNING, Samples, Stack, TIMED_OUT, signed};
+use super::samples::{Label, Row, SPINNING, Samples, signed};
 use super::sleeps;
+use super::stacks::{addresses, lock_stack};
 use crate::record::contention::{self, LockName, SiteType, StackId};
 use crate::record::heap;
 use crate::record::tables::table::Entry;
@@ -15,18 +16,6 @@ pub(super) const TABLE_FULL: &str =
 /// Without an entry, the stack is `[lost]`.
 pub(super) fn row(stack: Option<Entry>, label: Option<Label>, counters: [u64; 4]) -> Row {
     ((addresses(stack), label), counters.map(signed))
-}
-
-fn addresses(stack: Option<Entry>) -> Stack {
-    stack.map_or_else(|| [LOST].into(), |entry| entry.key().collect())
-}
-
-pub(super) fn lock_stack(id: StackId) -> Stack {
-    match id {
-        StackId::HANDOFF => [HANDOFF].into(),
-        StackId::TIMED_OUT => [TIMED_OUT].into(),
-        _ => addresses(contention::stack(id)),
-    }
 }
 
 pub(super) fn mutex() -> Samples {

@@ -1,14 +1,14 @@
 //! Names the addresses of stacks, trims them, and merges the samples that have become equal.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::UNIX_EPOCH;
 
 use super::kinds::{Descriptor, Subject, ValueType};
 use super::origin::{self, DROP_FRAMES, Origin};
 use super::proto;
-use super::samples::{Label, SYNTHETIC_FRAMES, Samples, Stack, merged, signed};
-use super::sources::lock_stack;
+use super::samples::{Label, Samples, Stack, merged, signed};
+use super::stacks::{lock_stack, resolve};
 use super::symbolized::{Frame, Symbolized};
 use super::symbols::{self, Function, Line, Mapping, Naming, Symbols};
 use super::tail_calls;
@@ -93,23 +93,6 @@ fn explain(kind: &Descriptor, samples: &Samples, mappings: &[Mapping]) -> Vec<St
         comments.push(format!("{path} {trouble}"));
     }
     comments
-}
-
-pub(super) fn resolve<'a>(
-    stacks: impl Iterator<Item = &'a Stack>,
-    names: &HashMap<u64, String>,
-) -> Symbols {
-    let names = names.iter().map(|(&address, name)| (address, &**name));
-    let synthetic = names.chain(SYNTHETIC_FRAMES);
-    let mut addresses: HashSet<u64> = stacks.flatten().copied().collect();
-    for (address, _) in synthetic.clone() {
-        addresses.remove(&address);
-    }
-    let mut symbols = symbols::resolve(&addresses);
-    for (address, name) in synthetic {
-        symbols.name_synthetic(address, name);
-    }
-    symbols
 }
 
 /// Fills in a message's tables, with one copy of each string, function and location.

@@ -34,6 +34,8 @@ mod pace;
 pub mod pthread;
 mod symbols;
 
+pub use symbols::jumps;
+
 use crate::recorder;
 use spanlock_base::settings;
 

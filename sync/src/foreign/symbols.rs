@@ -59,23 +59,28 @@ macro_rules! foreign_symbols {
             futex = sym $crate::foreign::futex::futex,
             fail = sym $crate::foreign::futex::fail
         );
-        $crate::foreign_symbols!($define, futex: sched_yield);
-        $crate::foreign_symbols!($define, pthread:
+        $crate::foreign::jumps!($define, futex: sched_yield);
+        $crate::foreign::jumps!($define, pthread:
             pthread_mutex_lock pthread_mutex_timedlock pthread_mutex_unlock
             pthread_rwlock_rdlock pthread_rwlock_wrlock pthread_rwlock_unlock
             pthread_cond_wait pthread_cond_timedwait
         );
         #[cfg(not(target_feature = "crt-static"))]
-        $crate::foreign_symbols!($define, pthread: pthread_rwlock_timedrdlock pthread_rwlock_timedwrlock);
+        $crate::foreign::jumps!($define, pthread: pthread_rwlock_timedrdlock pthread_rwlock_timedwrlock);
         #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
-        $crate::foreign_symbols!($define, pthread:
+        $crate::foreign::jumps!($define, pthread:
             pthread_mutex_clocklock pthread_rwlock_clockrdlock pthread_rwlock_clockwrlock pthread_cond_clockwait
         );
         #[cfg(all(target_env = "gnu", target_arch = "x86_64", not(target_feature = "crt-static")))]
-        $crate::foreign_symbols!($define, pthread:
+        $crate::foreign::jumps!($define, pthread:
             pthread_cond_init pthread_cond_destroy pthread_cond_signal pthread_cond_broadcast
         );
     };
+}
+
+/// The part of [`foreign_symbols`] for functions that only jump to those of the same names in `$module`.
+#[macro_export]
+macro_rules! foreign_jumps {
     ($define:ident, $module:ident: $($name:ident)*) => {$(
         #[cfg(target_arch = "x86_64")]
         $define!($name, ["jmp {to}"], to = sym $crate::foreign::$module::$name);
@@ -83,3 +88,4 @@ macro_rules! foreign_symbols {
         $define!($name, ["hint #34", "b {to}"], to = sym $crate::foreign::$module::$name);
     )*};
 }
+pub use foreign_jumps as jumps;
