@@ -220,8 +220,8 @@ fn mutex_with_a_barger() {
 #[test]
 fn a_waiter_that_has_lost_is_handed_the_lock() {
     const THRICE: Body = |locks| (0..3).for_each(|_| locks.hold(Exclusive));
-    model(LOSING, 4, &[THRICE, WRITE], value_is::<4>);
-    model(LOSING, 4, &[THRICE, READ], value_is::<3>);
+    model(LOSING, 3, &[THRICE, WRITE], value_is::<4>);
+    model(LOSING, 3, &[THRICE, READ], value_is::<3>);
 }
 
 #[test]

@@ -38,7 +38,7 @@ impl Drop for BusyHost {
 
 /// Spins until the input ends, as it does even when the worker that started this one is killed.
 pub(crate) fn spin() -> io::Result<()> {
-    thread::spawn(|| (0u64..).for_each(|step| _ = hint::black_box(step)));
+    thread::spawn(|| (0..u64::MAX).for_each(|step| _ = hint::black_box(step)));
     io::stdout().write_all(b"\n")?;
     io::copy(&mut io::stdin(), &mut io::sink()).map(drop)
 }

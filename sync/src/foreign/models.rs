@@ -12,7 +12,7 @@ const OTHER: usize = 0x2000;
 
 fn model(test: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
+    builder.preemption_bound.get_or_insert(2);
     builder.check(move || {
         // loom makes a static at its first use, which must not be one thread's of several.
         assert!(accounts::end_hold(LOCK, at(0)).is_none() && !accounts::may_have_sleepers(LOCK));

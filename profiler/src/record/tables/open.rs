@@ -6,7 +6,7 @@
 //! A thread that waits again and again reuses its last slot, which stays on the list of free ones meanwhile.
 //! So such waits share nothing, and nothing has to be given back when the thread ends.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use spanlock_base::clock::Nanos;
 
@@ -140,8 +140,8 @@ impl OpenWaits {
         // Each slot that is passed over was pushed once, and is now off the list.
         while let Some(slot) = self.pop() {
             let unlist = |state| Some((state - LISTED) | if is_free(state) { TAKEN } else { 0 });
-            // Acquire: pairs with the Release in `let_go`.
-            if (slot.0[STATE].fetch_update(Acquire, Relaxed, unlist)).is_ok_and(is_free) {
+            // Acquire: pairs with the Release in `let_go`. Release: see `push`.
+            if (slot.0[STATE].fetch_update(AcqRel, Relaxed, unlist)).is_ok_and(is_free) {
                 return Some(slot);
             }
         }
@@ -182,7 +182,8 @@ impl OpenWaits {
 
     #[inline(never)]
     fn push(&self, slot: Slot) {
-        let state = slot.0[STATE].fetch_or(LISTED, Relaxed);
+        // Acquire: pairs with the Release in `take_any`, so that the last link is overwritten.
+        let state = slot.0[STATE].fetch_or(LISTED, Acquire);
         if state & LISTED == 0 {
             let _ = self.free.fetch_update(Release, Relaxed, |top| {
                 slot.0[NEXT_FREE].store(top, Relaxed);
