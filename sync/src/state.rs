@@ -78,9 +78,13 @@ impl State {
     }
 
     /// Whether a reader that takes itself off the count in this state must go on to the slow path.
+    ///
+    /// It is one comparison, so that the drop of a `LockResult`, which has two copies of the unlock, is still
+    /// inlined. A call to that could be a tail call, and lose the holder's frame.
     #[inline]
     pub(crate) const fn keeps_last_reader(self) -> bool {
-        self.is_contended() && self.count() <= 2
+        debug_assert!(!self.is_contended() || self.count() >= 2);
+        self.0 & !(WRITER | UPGRADABLE) == CONTENDED + 2 * READER
     }
 
     #[inline]
