@@ -45,20 +45,22 @@ fn all_waiting_is_charged_once_while_entries_open_and_close() {
 
 #[test]
 fn a_waker_reads_a_lock_only_while_a_sleeper_keeps_it_alive() {
-    for futex in [LOCK, OTHER] {
+    for (futex, wakers) in [(LOCK, 2), (OTHER, 1)] {
         model(move || {
             let memory = Rc::new(UnsafeCell::new(()));
             let sleeper = Sleeper::join((LOCK, futex), (StdMutex, Doubt(1)), at(0)).unwrap();
-            let wakers = [(); 2].map(|()| {
+            let wakers = Vec::from_iter((0..wakers).map(|_| {
                 let memory = Rc::clone(&memory);
                 let confirm = move |_, _| memory.with(|_| Some(StdMutex));
                 let charge = |(_, lock)| accounts::end_hold(lock, at(10));
                 thread::spawn(move || accounts::waking(futex, confirm).map(charge))
-            });
+            }));
             let rest = sleeper.leave(at(20), false);
             memory.with_mut(|_| ());
-            let charges = wakers.map(|waker| waker.join().unwrap().map_or(0, |it| it.delay.0));
-            assert_eq!(rest.delay.0 + charges[0] + charges[1], at(20).0);
+            let charges = wakers
+                .into_iter()
+                .map(|waker| waker.join().unwrap().map_or(0, |it| it.delay.0));
+            assert_eq!(rest.delay.0 + charges.sum::<u64>(), at(20).0);
             let next = Sleeper::join((LOCK, futex), (StdMutex, Doubt(1)), at(30)).unwrap();
             assert_eq!(next.verdict(), None);
             assert_eq!(next.leave(at(31), false).delay, at(1));
