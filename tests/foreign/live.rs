@@ -12,7 +12,8 @@ macro_rules! tests {
         #[inline(never)]
         fn waiter($lock: &$type) {
             drop($wait);
-            std::hint::black_box(());
+            // Otherwise the compiler merges the waiters of two modules.
+            std::hint::black_box(module_path!());
         }
 
         #[test]

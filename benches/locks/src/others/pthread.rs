@@ -148,9 +148,8 @@ fn extra<T>(lock: &CLock<T>, job: &Job, functions: [(Function<T>, &str); 2]) -> 
     let time = |functions: [Function<T>; 2]| {
         let [take, release] = black_box(functions);
         // SAFETY: they are this lock's functions, and nothing is written.
-        time_of_all(job.scaled(PAIRS_A_TURN), || {
-            drop(unsafe { lock.take(take, release) })
-        })
+        let pair = || drop(unsafe { lock.take(take, release) });
+        time_of_all(job.scaled(PAIRS_A_TURN), pair)
     };
     let mut turns =
         [(); TURNS].map(|()| time(functions.map(|it| it.0)).saturating_sub(time(theirs)));
