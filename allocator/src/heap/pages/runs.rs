@@ -127,7 +127,9 @@ impl Pool {
             grant = self.map(grant)?;
             budget::make_room(grant.fresh().count_ones() as usize * CHUNK);
             // Only a pool that is on huge pages has chunks made ready for it.
-            let huge = usage == Usage::Spare || self.wants_huge_pages(grant.run().len.bytes());
+            let huge = usage == Usage::Spare
+                || !policy::is_surplus(self.held_bytes(), self.with(|heap| heap.unfinished))
+                    && self.wants_huge_pages(grant.run().len.bytes());
             self.finish(&mut grant, huge, huge && usage != Usage::Unknown);
         }
         if grant.opened_chunk && usage != Usage::Spare {

@@ -53,6 +53,12 @@ pub const USELESS_REGIONS: usize = 32;
 /// About the time that a huge page takes to clear.
 pub const CHUNK_WAIT: Duration = Duration::from_micros(50);
 
+/// Whether a new chunk stays on small pages, since others are `being_mapped` beside it. A crowd of threads
+/// would otherwise leave a small heap with several huge pages that it has no use for.
+pub fn is_surplus(held: usize, being_mapped: usize) -> bool {
+    being_mapped > 1 && held <= 2 * SMALL_HEAP
+}
+
 /// Whether a run should wait for the chunks that are `being_mapped`, and not begin on one more, when it
 /// has `waited` that many times. Otherwise a crowd of threads that run out together takes a chunk each.
 ///
