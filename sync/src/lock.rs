@@ -3,7 +3,7 @@
 use crate::accounting::{Label, LockType};
 use crate::holds::{self, Holder, Key, Line};
 use crate::policy::Fairness;
-use crate::queue::{Condition, NoUnwind, Outcome, Request};
+use crate::queue::{Condition, NoUnwind, Outcome, Relock, Request};
 use crate::raw::{Word, acquire, release};
 use crate::shim::keep_frame;
 use crate::state::{Mode, State};
@@ -119,15 +119,18 @@ impl<const RW: bool> Lock<RW> {
 
     #[cold]
     fn lock_slow_until(&self, mode: Mode, deadline: Option<Instant>, line: Line) -> bool {
-        let (label, thread) = (self.label(), Holder::current());
-        let request = Request {
+        acquire::lock_slow(&self.word, &self.request(mode, deadline, line))
+    }
+
+    #[inline]
+    fn request(&self, mode: Mode, deadline: Option<Instant>, line: Line) -> Request {
+        Request {
             mode,
             deadline,
-            label,
+            label: self.label(),
             line,
-            thread,
-        };
-        acquire::lock_slow(&self.word, &request)
+            thread: Holder::current(),
+        }
     }
 
     /// # Safety
@@ -201,7 +204,8 @@ impl<const RW: bool> Lock<RW> {
         let wanted = if mode.is_shared() {
             !self.state().changed(mode, None).admits(mode)
         } else {
-            self.word.has_queue()
+            // A postponed wake-up shows only in the state.
+            self.word.has_queue() || self.state().is_contended()
         };
         if wanted {
             let line = holds::take(self.key(mode));
@@ -281,13 +285,18 @@ impl<const RW: bool> Lock<RW> {
         one_mutex: bool,
     ) -> Outcome {
         let identity = NonZeroUsize::new(self.word.address()).filter(|_| one_mutex);
-        let mut line = None;
-        let outcome = condition.wait(identity.unwrap_or(NonZeroUsize::MAX), deadline, || {
-            line = holds::take(self.key(Mode::Exclusive));
-            // SAFETY: the caller's promise.
-            unsafe { self.release(Mode::Exclusive) };
-        });
-        if outcome != Outcome::WrongMutex {
+        let identity = identity.unwrap_or(NonZeroUsize::MAX);
+        let line = holds::take(self.key(Mode::Exclusive));
+        let relock = Relock {
+            word: NonNull::from(&self.word).cast(),
+            request: self.request(Mode::Exclusive, None, line),
+        };
+        // SAFETY: the caller's promise.
+        let unlock = || unsafe { self.release(Mode::Exclusive) };
+        let outcome = condition.wait(identity, relock, deadline, unlock);
+        if outcome == Outcome::WrongMutex {
+            holds::add(self.key(Mode::Exclusive), line);
+        } else {
             self.relock(Mode::Exclusive, line);
         }
         outcome

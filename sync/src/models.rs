@@ -12,7 +12,7 @@ use crate::lock::Lock;
 use crate::policy::{LONGEST_AS_HEAD, STARVATION_THRESHOLD};
 use crate::queue::for_each_waiter;
 use crate::queue::{Condition, Outcome};
-use crate::raw::acquire;
+use crate::raw::{acquire, notify};
 use crate::recorder::World;
 use crate::state::Mode::{self, Exclusive, Recursive, Shared, Upgradable};
 use crate::state::State;
@@ -337,7 +337,7 @@ fn condvar_loses_no_notification() {
     const AWAIT: Body = |locks| _ = locks.await_value(None);
     const NOTIFY_ALL: Body = |locks| {
         locks.hold(Exclusive);
-        locks.condition.notify(usize::MAX);
+        notify(&locks.condition, usize::MAX);
     };
     model(FAST, 4, &[AWAIT, NOTIFY_ALL], NOTHING);
     model(FAST, 2, &[AWAIT, AWAIT, NOTIFY_ALL], NOTHING);
@@ -352,10 +352,36 @@ fn condvar_counts_a_waiter_as_notified_or_timed_out_but_not_both() {
     };
     const NOTIFY: Body = |locks| {
         locks.hold(Exclusive);
-        let notified = locks.condition.notify(1);
+        let notified = notify(&locks.condition, 1);
         BALANCE.set(BALANCE.get() + notified as isize);
     };
     model(FAST, 4, &[AWAIT, NOTIFY], |_| assert_eq!(BALANCE.get(), 0));
+}
+
+#[test]
+fn a_wake_up_that_is_left_to_the_unlock_is_never_lost() {
+    const AWAIT: Body = |locks| _ = locks.await_value(None);
+    const AWAIT_IN_TIME: Body = |locks| _ = locks.await_value(some_time());
+    const NOTIFY_HOLDING: Body = |locks| {
+        locks.lock.lock(Exclusive);
+        notify(&locks.condition, usize::MAX);
+        locks.finish(Exclusive);
+    };
+    const NOTIFY_LATER: Body = |locks| {
+        locks.hold(Exclusive);
+        notify(&locks.condition, 1);
+    };
+    for timing in [SLOW, OFF] {
+        model(timing, 3, &[AWAIT_IN_TIME, NOTIFY_HOLDING], NOTHING);
+    }
+    model(SLOW, 2, &[AWAIT, AWAIT, NOTIFY_HOLDING], NOTHING);
+    // The hold that the wake-up is left to is a third thread's.
+    const READ_EXCLUSIVELY: Body = |locks| {
+        locks.lock.lock(Exclusive);
+        // SAFETY: it was locked just above.
+        unsafe { locks.lock.unlock(Exclusive) };
+    };
+    model(OFF, 2, &[AWAIT, NOTIFY_LATER, READ_EXCLUSIVELY], NOTHING);
 }
 
 #[test]

@@ -63,7 +63,7 @@ pub mod sleeps {
         }
 
         #[inline]
-        pub fn end(self) {}
+        pub fn end_less(self, _blocked: spanlock_base::clock::Nanos) {}
     }
 }
 

@@ -155,8 +155,14 @@ impl EventWait {
     /// Ends the wait now.
     #[inline(always)]
     pub fn end(self) {
+        self.end_less(Nanos(0));
+    }
+
+    /// The same, without the part of it that was `blocked` on a lock.
+    #[inline(always)]
+    pub fn end_less(self, blocked: Nanos) {
         if let Some(open) = self.0 {
-            end_event(open.close(clock::now()), None);
+            end_event(open.close(clock::now().since(blocked)), None);
         }
     }
 

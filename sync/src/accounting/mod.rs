@@ -7,6 +7,7 @@ mod account;
 mod charge;
 pub(crate) mod deferred;
 mod pending;
+pub(crate) mod postponed;
 mod random;
 pub(crate) mod report;
 mod sample;

@@ -3,6 +3,7 @@
 use super::common::deadline_after;
 use super::mutex::RawMutex;
 use crate::queue::{Condition, Outcome};
+use crate::raw::notify;
 use lock_api::GuardNoSend;
 use std::time::{Duration, Instant};
 
@@ -47,12 +48,12 @@ unsafe impl lock_api::RawCondvar for RawCondvar {
 
     #[inline]
     fn notify_one(&self) -> bool {
-        self.0.notify(1) != 0
+        notify(&self.0, 1) != 0
     }
 
     #[inline]
     fn notify_all(&self) -> usize {
-        self.0.notify(usize::MAX)
+        notify(&self.0, usize::MAX)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::lock::Lock;
 use crate::queue::Condition;
+use crate::raw::notify;
 use crate::shim::atomic::AtomicU32;
 use crate::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::shim::futex;
@@ -237,7 +238,7 @@ struct Attempt<'a> {
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         self.running.set(self.result);
-        self.running.0.finished.notify(usize::MAX);
+        notify(&self.running.0.finished, usize::MAX);
     }
 }
 

@@ -95,14 +95,15 @@ fn waiters() -> Vec<Waiter> {
     loop {
         let mut waiters = Vec::with_capacity(room);
         queue::for_each_waiter(|waiter| {
-            if let Some(request) = waiter.request.filter(|request| !request.label.is_inner())
+            if let Some((address, request, started)) = waiter.lock_wait()
+                && !request.label.is_inner()
                 && !waiter.handed_off.load(Relaxed)
                 && waiters.len() < room
             {
                 waiters.push(Waiter {
-                    address: waiter.address,
+                    address,
                     request,
-                    started: waiter.started,
+                    started,
                     draining: waiter.mode.get() == Mode::Drain,
                     stack: waiter.stack.get(),
                 });

@@ -2,11 +2,11 @@
 //! account: waiting to be notified is not contention.
 
 use super::guard::QueueGuard;
-use super::list::{NoUnwind, Waiter, WaiterRef};
+use super::list::{NoUnwind, Relock, Waiter, WaiterRef, WakeList};
+use crate::accounting::postponed;
 use crate::recorder::EventWait;
 use crate::shim::atomic::AtomicUsize;
 use crate::shim::atomic::Ordering::Relaxed;
-use spanlock_base::clock::Nanos;
 use std::num::NonZeroUsize;
 use std::time::Instant;
 
@@ -36,25 +36,26 @@ impl Condition {
         std::ptr::from_ref(self).addr()
     }
 
-    fn with_queue<T>(&self, f: impl FnOnce(&mut QueueGuard) -> T) -> T {
+    /// Returns the result of `f`, and those whom it woke.
+    fn with_queue<T>(&self, f: impl FnOnce(&mut QueueGuard) -> T) -> (T, WakeList) {
         let mut queue = QueueGuard::lock(self.address());
         let result = f(&mut queue);
         if queue.is_empty() {
             self.mutex.store(0, Relaxed);
         }
-        queue.unlock_quietly();
-        result
+        (result, queue.unlock_owing())
     }
 
     /// Joins the queue, calls `unlock`, and parks. Never wakes without cause.
     pub(crate) fn wait(
         &self,
         mutex: NonZeroUsize,
+        relock: Relock,
         deadline: Option<Instant>,
         unlock: impl FnOnce(),
     ) -> Outcome {
-        let waiter = Waiter::new(self.address(), None, Nanos(0), false);
-        let joined = self.with_queue(|queue| {
+        let waiter = Waiter::for_condition(self.address(), relock);
+        let (joined, _) = self.with_queue(|queue| {
             if !queue.is_empty() && self.mutex.load(Relaxed) != mutex.get() {
                 return None;
             }
@@ -77,13 +78,14 @@ impl Condition {
             self.expire(waiter)
         };
         no_unwind.dismiss();
-        wait.end();
+        wait.end_less(waiter.held_up.get());
+        postponed::record(relock.request.label, waiter.held_up.get());
         outcome
     }
 
     /// Takes a waiter out at its deadline, unless a notifier has counted it already.
     fn expire(&self, waiter: WaiterRef) -> Outcome {
-        let removed =
+        let (removed, _) =
             self.with_queue(|queue| queue.mark_awake(&waiter).then(|| queue.remove(waiter)));
         if removed.is_some() {
             return Outcome::TimedOut;
@@ -92,26 +94,29 @@ impl Condition {
         Outcome::Notified
     }
 
-    /// Wakes up to `limit` waiters, oldest first. Returns how many.
+    /// Notifies up to `limit` waiters, oldest first, and returns how many. `postpone` may take over the
+    /// unpark that each is owed, and says whether it has.
     #[inline]
-    pub(crate) fn notify(&self, limit: usize) -> usize {
+    pub(crate) fn notify(&self, limit: usize, postpone: fn(WaiterRef) -> bool) -> usize {
         if self.mutex.load(Relaxed) == 0 {
             0
         } else {
-            self.wake(limit)
+            self.wake(limit, postpone)
         }
     }
 
     #[cold]
-    fn wake(&self, limit: usize) -> usize {
-        self.with_queue(|queue| {
-            let mut woken = 0;
-            while let Some(waiter) = queue.head().filter(|_| woken < limit) {
+    fn wake(&self, limit: usize, postpone: fn(WaiterRef) -> bool) -> usize {
+        let (count, woken) = self.with_queue(|queue| {
+            let mut count = 0;
+            while let Some(waiter) = queue.head().filter(|_| count < limit) {
                 queue.wake(waiter);
                 queue.remove(waiter);
-                woken += 1;
+                count += 1;
             }
-            woken
-        })
+            count
+        });
+        woken.unpark_unless(postpone);
+        count
     }
 }

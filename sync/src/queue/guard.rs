@@ -2,7 +2,7 @@
 
 use super::list::{Queue, WaiterRef, WakeList};
 use super::table::BucketGuard;
-use crate::accounting::{Charge, Charges, Hold, PendingCharges};
+use crate::accounting::{Charge, Charges, Hold, PendingCharges, postponed};
 use std::ops::{Deref, DerefMut};
 
 /// The queue at one address. Nothing may allocate, block or panic while this exists.
@@ -50,9 +50,14 @@ impl QueueGuard {
     /// for there may be no next.
     #[inline]
     pub(crate) fn unlock_quietly(self) {
+        self.unlock_owing().unpark_unless(|_| false);
+    }
+
+    /// As `unlock_quietly`, but leaves the unparking to the caller.
+    #[inline]
+    pub(super) fn unlock_owing(self) -> WakeList {
         self.bucket.put_queue(&self.queue);
-        drop(self.bucket);
-        self.woken.unpark_all();
+        self.woken
     }
 
     /// Whether the bucket's lock had to be waited for.
@@ -64,6 +69,12 @@ impl QueueGuard {
     pub(crate) fn wake(&mut self, waiter: WaiterRef) {
         self.queue.mark_awake(&waiter);
         self.woken.push(waiter);
+    }
+
+    /// Takes over the unpark that the caller owes a notified waiter, whose mutex this is the queue of.
+    pub(crate) fn postpone(&mut self, waiter: WaiterRef) {
+        waiter.postponed.set(Some(self.account.time()));
+        self.bucket.postponed().push(waiter);
     }
 
     pub(crate) fn has_woken_any(&self) -> bool {
@@ -90,10 +101,18 @@ impl QueueGuard {
         }
     }
 
-    /// Notes that the caller's hold is over, and takes on all that it owes.
+    /// Notes that the caller's hold is over, and takes on all that it owes: charges, and postponed unparks.
     #[inline]
     pub(crate) fn close_hold(&mut self) {
         self.owed = self.account.close() + self.pending().take(self.address);
+        self.bucket.postponed().take(self.address, |waiter| {
+            if let Some((_, request, notified)) = waiter.lock_wait() {
+                let charge = postponed::charge(request.label, self.queue.account.time(), notified);
+                waiter.held_up.set(charge.delay);
+                self.owed = self.owed + charge;
+            }
+            self.woken.push(waiter);
+        });
     }
 }
 

@@ -30,6 +30,14 @@ impl Request {
     }
 }
 
+/// The mutex that a condition variable's waiter will take back.
+#[derive(Clone, Copy)]
+pub(crate) struct Relock {
+    /// Its word, which the waiter has borrowed.
+    pub(crate) word: NonNull<()>,
+    pub(crate) request: Request,
+}
+
 /// One thread's entry in a queue. The lock of its bucket guards the cells.
 pub(crate) struct Waiter {
     /// The lock or condition variable that it waits on.
@@ -37,6 +45,12 @@ pub(crate) struct Waiter {
     /// What it asked of the lock. None on a condition variable.
     pub(crate) request: Option<Request>,
     pub(crate) started: Nanos,
+    /// Only on a condition variable.
+    pub(crate) relock: Option<Relock>,
+    /// When it was notified, if its wake-up was postponed until its mutex is unlocked.
+    pub(crate) postponed: Cell<Option<Nanos>>,
+    /// How much of that time the holder was charged for.
+    pub(crate) held_up: Cell<Nanos>,
     /// What it is waiting for now. It does not change while the waiter is parked.
     pub(crate) mode: Cell<Mode>,
     pub(crate) stack: Cell<Option<StackId>>,
@@ -53,7 +67,7 @@ pub(crate) struct Waiter {
     rank: Cell<u64>,
     previous: Cell<Option<WaiterRef>>,
     next: Cell<Option<WaiterRef>>,
-    /// Belongs to the thread that owes the unpark.
+    /// Belongs to the thread or the bucket that owes the unpark.
     next_woken: Cell<Option<WaiterRef>>,
     /// In a head: the head of the bucket's next queue.
     pub(super) next_head: Cell<Option<WaiterRef>>,
@@ -72,6 +86,9 @@ impl Waiter {
             address,
             request,
             started,
+            relock: None,
+            postponed: Cell::new(None),
+            held_up: Cell::new(Nanos(0)),
             mode: Cell::new(request.map_or(Mode::Exclusive, |request| request.mode)),
             stack: Cell::new(None),
             handed_off: AtomicBool::new(false),
@@ -88,13 +105,28 @@ impl Waiter {
         }
     }
 
+    pub(super) fn for_condition(address: usize, relock: Relock) -> Waiter {
+        Waiter {
+            relock: Some(relock),
+            ..Waiter::new(address, None, Nanos(0), false)
+        }
+    }
+
     pub(crate) fn is_parked(&self) -> bool {
         self.parked.get()
+    }
+
+    /// The address of the lock that it is waiting for, what it asked, and since when.
+    pub(crate) fn lock_wait(&self) -> Option<(usize, Request, Nanos)> {
+        match self.relock {
+            Some(it) => Some((it.word.addr().get(), it.request, self.postponed.get()?)),
+            None => Some((self.address, self.request?, self.started)),
+        }
     }
 }
 
 /// A waiter that is the user's own, or is in a queue whose bucket the user has locked, or that the
-/// user owes an unpark.
+/// user or that bucket owes an unpark.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct WaiterRef(NonNull<Waiter>);
 
@@ -245,8 +277,9 @@ impl Queue {
     /// Notes that a waiter which parked in this queue is awake. False if another thread has done so
     /// already, and so owes it an unpark.
     pub(crate) fn mark_awake(&mut self, waiter: &Waiter) -> bool {
-        let was_parked = waiter.parked.replace(false);
+        let was_parked = waiter.parked.get();
         if was_parked {
+            waiter.parked.set(false);
             self.parked[waiter.mode.get() as usize] -= 1;
             self.first_parked = self.parked_for(|_| true).next();
         }
@@ -275,14 +308,61 @@ impl WakeList {
         }
     }
 
+    /// Unparks each, unless `passes_on` says that it has left that to somebody else.
     #[inline]
-    pub(super) fn unpark_all(self) {
+    pub(super) fn unpark_unless(self, mut passes_on: impl FnMut(WaiterRef) -> bool) {
         let mut next = self.first;
         while let Some(waiter) = next {
             next = waiter.next_woken.get();
-            // SAFETY: the waiter stays until it has consumed this unpark.
-            unsafe { Parker::unpark(&raw const (*waiter.0.as_ptr()).parker) };
+            if !passes_on(waiter) {
+                // SAFETY: the waiter stays until it has consumed this unpark.
+                unsafe { Parker::unpark(&raw const (*waiter.0.as_ptr()).parker) };
+            }
         }
+    }
+}
+
+/// Notified waiters, newest first, that a bucket owes an unpark when their mutex is unlocked.
+pub(super) struct Postponed(Cell<Option<WaiterRef>>);
+
+impl Postponed {
+    const_fn! {
+        pub(super) fn new() -> Postponed {
+            Postponed(Cell::new(None))
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = WaiterRef> + use<> {
+        std::iter::successors(self.0.get(), |waiter| waiter.next_woken.get())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.get().is_none()
+    }
+
+    pub(super) fn clear(&self) {
+        self.0.set(None);
+    }
+
+    pub(super) fn push(&self, waiter: WaiterRef) {
+        waiter.next_woken.set(self.0.replace(Some(waiter)));
+    }
+
+    /// Takes out those whose mutex is at `address`, and gives them to `each`, oldest first.
+    #[inline]
+    pub(super) fn take(&self, address: usize, mut each: impl FnMut(WaiterRef)) {
+        let (taken, mut kept, mut next) = (Postponed::new(), None::<WaiterRef>, self.0.get());
+        while let Some(waiter) = next {
+            next = waiter.next_woken.get();
+            if waiter.lock_wait().is_some_and(|(at, ..)| at == address) {
+                (kept.as_ref().map_or(&self.0, |kept| &kept.next_woken)).set(next);
+                taken.push(waiter);
+            } else {
+                kept = Some(waiter);
+            }
+        }
+        // The iterator has read a waiter's link by the time that it gives the waiter.
+        taken.iter().for_each(&mut each);
     }
 }
 

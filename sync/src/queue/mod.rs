@@ -11,6 +11,6 @@ mod table;
 
 pub(crate) use condition::{Condition, Outcome};
 pub(crate) use guard::QueueGuard;
-pub(crate) use list::{NoUnwind, Request, Waiter, WaiterRef};
+pub(crate) use list::{NoUnwind, Relock, Request, Waiter, WaiterRef};
 #[cfg(any(test, feature = "profile"))]
 pub(crate) use table::for_each_waiter;

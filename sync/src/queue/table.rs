@@ -4,7 +4,7 @@
 //! allocates or grows, however many locks come and go.
 
 use super::bucket_lock::BucketLock;
-use super::list::{Queue, Waiter, WaiterRef};
+use super::list::{Postponed, Queue, Waiter, WaiterRef};
 use crate::accounting::PendingCharges;
 use crate::shim::{Cell, MODEL};
 use crossbeam_utils::CachePadded;
@@ -23,6 +23,7 @@ struct Bucket {
     lock: BucketLock,
     /// The head of some queue, which leads to the heads of the others.
     heads: Cell<Option<WaiterRef>>,
+    postponed: Postponed,
     pending: PendingCharges,
 }
 
@@ -32,7 +33,12 @@ unsafe impl Sync for Bucket {}
 impl Bucket {
     const_fn! {
         fn new() -> Bucket {
-            Bucket { lock: BucketLock::new(), heads: Cell::new(None), pending: PendingCharges::new() }
+            Bucket {
+                lock: BucketLock::new(),
+                heads: Cell::new(None),
+                postponed: Postponed::new(),
+                pending: PendingCharges::new(),
+            }
         }
     }
 }
@@ -96,6 +102,11 @@ impl BucketGuard {
     pub(super) fn pending(&self) -> &PendingCharges {
         &self.bucket.pending
     }
+
+    #[inline]
+    pub(super) fn postponed(&self) -> &Postponed {
+        &self.bucket.postponed
+    }
 }
 
 impl Drop for BucketGuard {
@@ -109,7 +120,7 @@ impl Drop for BucketGuard {
 pub(crate) fn for_each_waiter(mut f: impl FnMut(&Waiter)) {
     for bucket in (0..BUCKETS).map(BucketGuard::at) {
         let waiters = bucket.heads().flat_map(|head| head.queue.get().waiters());
-        waiters.for_each(|waiter| f(&waiter));
+        (waiters.chain(bucket.postponed().iter())).for_each(|waiter| f(&waiter));
     }
 }
 
@@ -125,8 +136,10 @@ at_load!(Parts, {
 unsafe fn forget_waiters() {
     for bucket in TABLE.iter() {
         // Reading first spares the child a copy of every page.
-        if bucket.lock.is_locked() || bucket.heads.get().is_some() || !bucket.pending.is_empty() {
+        let has_waiters = bucket.heads.get().is_some() || !bucket.postponed.is_empty();
+        if bucket.lock.is_locked() || has_waiters || !bucket.pending.is_empty() {
             bucket.heads.set(None);
+            bucket.postponed.clear();
             bucket.pending.clear();
             bucket.lock.unlock();
         }

@@ -89,6 +89,17 @@ impl<'a> SlowPath<'a> {
         Charge::NONE
     }
 
+    /// Leaves the wake-up of a notified waiter to the unlock. False if the lock is free.
+    pub(super) fn postpone(&mut self, waiter: WaiterRef) -> bool {
+        // Invariant 1.
+        let mark = |state: State| state.is_held().then(|| state.contended());
+        let is_held = !self.queue.handing_off && self.word.update(Relaxed, mark).is_some();
+        if is_held {
+            self.queue.postpone(waiter);
+        }
+        is_held
+    }
+
     /// Takes the caller's waiter out of the queue.
     pub(super) fn leave(&mut self, waiter: WaiterRef) {
         self.queue.remove(waiter);

@@ -102,6 +102,24 @@ fn waiting_on_a_condvar_is_not_contention_but_taking_the_mutex_back_is() {
 }
 
 #[test]
+fn a_notification_just_before_the_unlock_is_no_contention() {
+    let (world, lock, wake) = (
+        World::still(),
+        forever(Mutex::new(())),
+        forever(Condvar::new()),
+    );
+    let worker = Actor::start(&world, "worker", || wake.wait(&mut lock.lock()));
+    until_parked(wake, 1);
+    let guard = lock.lock();
+    assert!(wake.notify_one());
+    until_parked(lock, 1);
+    world.advance(US);
+    drop(guard);
+    worker.finish();
+    assert_eq!((world.mutex().total(), world.block().total()), (0, 0));
+}
+
+#[test]
 fn a_wait_that_times_out_is_counted_and_the_lock_still_works() {
     let (world, lock) = (World::still(), forever(Mutex::new(())));
     let holder = Actor::start(&world, "holder", || lock.lock()).holding();

@@ -198,3 +198,23 @@ fn once_runs_one_closure_and_can_recover_from_a_panic() {
     patient.finish();
     assert!(once.is_completed() && Once::new_completed().is_completed());
 }
+
+#[test]
+fn a_bump_lets_a_notified_waiter_in() {
+    let (lock, wake) = (forever(Mutex::new(false)), forever(Condvar::new()));
+    let worker = Actor::start(&World::still(), "worker", || {
+        let mut done = lock.lock();
+        wake.wait(&mut done);
+        *done = true;
+    });
+    until_parked(wake, 1);
+    let mut done = lock.lock();
+    wake.notify_one();
+    let start = Instant::now();
+    while !*done {
+        assert!(start.elapsed() < AGES, "it never got in");
+        crate::MutexGuard::bump(&mut done);
+    }
+    drop(done);
+    worker.finish();
+}

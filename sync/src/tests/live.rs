@@ -157,6 +157,23 @@ fn a_condvar_relocks_for_the_line_that_locked() {
 }
 
 #[test]
+fn a_notified_waiter_is_shown_waiting_for_its_mutex() {
+    let (world, lock, wake) = (World::still(), mutex("notified"), forever(Condvar::new()));
+    let (worker, line) = act(&world, "worker", || wake.wait(&mut lock.lock()));
+    until_parked(wake, 1);
+    let guard = lock.lock();
+    wake.notify_one();
+    let mut locks = crate::live::waited_locks().into_iter();
+    let state = locks.find(|it| it.name == Some("notified")).unwrap();
+    assert_eq!(
+        parties(&state.waiters),
+        [("worker", Access::Exclusive, line)]
+    );
+    drop(guard);
+    worker.finish();
+}
+
+#[test]
 fn a_thread_that_exits_with_a_lock_is_still_named_until_another_unlocks_it() {
     let (world, lock) = (World::still(), mutex("leaked"));
     let (leaker, line) = act(&world, "leaker", || std::mem::forget(lock.lock()));

@@ -44,8 +44,9 @@ fn until_parked<T>(lock: &T, count: usize) {
     eventually(|| {
         let (mut parked, mut queued) = (0, 0);
         for_each_waiter(|waiter| {
-            if within.contains(&waiter.address) {
-                parked += usize::from(waiter.is_parked());
+            let awaited = waiter.lock_wait().map(|(address, ..)| address);
+            if within.contains(&awaited.unwrap_or(waiter.address)) {
+                parked += usize::from(waiter.postponed.get().is_some() || waiter.is_parked());
                 queued += 1;
             }
         });

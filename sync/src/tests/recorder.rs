@@ -253,5 +253,8 @@ impl EventWait {
         EventWait
     }
 
+    #[cfg(all(foreign, not(spanlock_loom)))]
     pub(crate) fn end(self) {}
+
+    pub(crate) fn end_less(self, _blocked: Nanos) {}
 }

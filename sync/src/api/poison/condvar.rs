@@ -1,6 +1,7 @@
 use super::{LockResult, MutexGuard, PoisonError};
 use crate::api::common::deadline_after;
 use crate::queue::{Condition, Outcome};
+use crate::raw::notify;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -96,13 +97,13 @@ impl Condvar {
     /// Wakes the thread that has waited longest, if there is one.
     #[inline]
     pub fn notify_one(&self) {
-        self.0.notify(1);
+        notify(&self.0, 1);
     }
 
     /// Wakes all waiting threads.
     #[inline]
     pub fn notify_all(&self) {
-        self.0.notify(usize::MAX);
+        notify(&self.0, usize::MAX);
     }
 
     fn sleep<T>(
