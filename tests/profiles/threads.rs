@@ -302,6 +302,23 @@ fn the_programs_own_handler_stays_and_is_not_called() {
 }
 
 #[test]
+fn a_handler_that_the_program_has_saved_and_restored_still_works() {
+    isolated(|| {
+        spawn("busy", spin);
+        dump_with("busy", &["::spin"]);
+        // SAFETY: the handler is ours, and zeros are a valid `sigaction`.
+        let flags = unsafe {
+            libc::signal(libc::SIGPROF, libc::signal(libc::SIGPROF, libc::SIG_IGN));
+            dump_with("busy", &["::spin"]);
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGPROF, std::ptr::null(), &mut action);
+            action.sa_flags
+        };
+        assert_ne!(flags & libc::SA_SIGINFO, 0);
+    });
+}
+
+#[test]
 fn a_forked_child_sees_its_own_threads_whatever_the_parent_was_asking() {
     isolated(|| {
         // Each of these keeps a caller waiting, in one of the slots that callers need.

@@ -73,10 +73,11 @@ pub(crate) fn install(handler: Handler) -> io::Result<()> {
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         check(libc::sigaction(libc::SIGPROF, ptr::null(), &mut action))?;
-        if action.sa_sigaction == handler as usize {
+        // A program that saves and restores it with `signal` loses the flag.
+        if action.sa_sigaction == handler as usize && action.sa_flags & libc::SA_SIGINFO != 0 {
             return Ok(());
         }
-        if ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction) {
+        if ![libc::SIG_DFL, libc::SIG_IGN, handler as usize].contains(&action.sa_sigaction) {
             let reason = "another profiler is handling SIGPROF";
             return Err(io::Error::new(ErrorKind::ResourceBusy, reason));
         }
