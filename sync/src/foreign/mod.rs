@@ -38,22 +38,28 @@ pub use symbols::jumps;
 
 use crate::recorder;
 use spanlock_base::settings;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// libfaketime's clock takes a pthread mutex, which we would then try to time while holding it.
+static CLOCK_IS_REPLACED: AtomicBool = AtomicBool::new(false);
 
 /// Whether this thread's calls are to be recorded now.
 #[inline]
 fn is_watching() -> bool {
-    settings::all_locks() && recorder::is_recording()
+    settings::all_locks() && recorder::is_recording() && !CLOCK_IS_REPLACED.load(Relaxed)
 }
 
 /// For whoever defines the symbols, to call as the program is loaded. It takes the loader's lock.
 #[cfg(not(all(test, spanlock_loom)))]
 pub fn start() {
     next::find_all();
-    if next::clock_is_replaced() && is_watching() {
-        // libfaketime's takes a pthread mutex, which we would then try to time while holding it.
-        spanlock_base::stderr::warn(&[
-            b"another library replaces clock_gettime, so SPANLOCK_ALL_LOCKS is turned off",
-        ]);
+    if next::clock_is_replaced() {
+        if is_watching() {
+            spanlock_base::stderr::warn(&[
+                b"another library replaces clock_gettime, so SPANLOCK_ALL_LOCKS is turned off",
+            ]);
+        }
+        CLOCK_IS_REPLACED.store(true, Relaxed);
         settings::set_all_locks(false);
     }
     accounts::forget_at_fork();

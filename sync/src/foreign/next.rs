@@ -126,16 +126,22 @@ mod dynamic {
         } else {
             libc::RTLD_NEXT
         };
-        // These have an older version too, which `dlsym` prefers before glibc 2.36.
+        let first = symbol(scope, name);
+        // These have an older version too, which `dlsym` prefers before glibc 2.36. `dlvsym` alone would
+        // pass by another library's wrapper.
         #[cfg(all(target_env = "gnu", target_arch = "x86_64"))]
         if name.to_bytes().starts_with(b"pthread_cond_") {
             // SAFETY: the names are C strings.
-            let function = unsafe { libc::dlvsym(scope, name.as_ptr(), c"GLIBC_2.3.2".as_ptr()) };
-            if !function.is_null() {
-                return function;
+            let find =
+                |version: &CStr| unsafe { libc::dlvsym(scope, name.as_ptr(), version.as_ptr()) };
+            let [old, new] = [c"GLIBC_2.2.5", c"GLIBC_2.3.2"].map(find);
+            // SAFETY: as in `symbol`.
+            unsafe { libc::dlerror() };
+            if first == old && !new.is_null() {
+                return new;
             }
         }
-        symbol(scope, name)
+        first
     }
 
     fn symbol(scope: *mut c_void, name: &CStr) -> *mut c_void {

@@ -39,6 +39,7 @@ impl Fields for Copied {
     }
 }
 
+#[cfg_attr(all(test, spanlock_loom), allow(unused_imports))]
 pub(in crate::foreign) use platform::*;
 
 /// The thread that has the lock to itself, where libc has noted one.

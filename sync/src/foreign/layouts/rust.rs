@@ -203,8 +203,9 @@ impl Parked {
             return None;
         }
         if words.is_some() {
-            // SAFETY: a thread-local of this shape is parking_lot_core's, and its thread has borrowed what
-            // it parks on. Elsewhere the key could be any pointer that lies beside some futex.
+            // SAFETY: a thread-local of this shape is taken for parking_lot_core's, whose thread has borrowed
+            // what it parks on. That is an assumption, which docs/all-locks.md states. Elsewhere the key
+            // could be any pointer that lies beside some futex.
             unsafe { peek.vouch_for(parked.key) };
         }
         Some(parked)
@@ -318,7 +319,11 @@ pub(in crate::foreign) fn is_free_for(
     Some(match lock {
         ForeignLock::ParkingLotMutex => is_given() || peek.at(address)? as u8 & LOCKED == 0,
         ForeignLock::ParkingLotRwLock => is_given() || peek.at(address)? < EXCLUSIVE,
-        ForeignLock::DashMap => peek.at(address)? & !DASHMAP_MARKS == 0,
+        ForeignLock::DashMap => {
+            // This vouches for the lock's page.
+            Parked::at(peek, futex);
+            peek.at(address)? & !DASHMAP_MARKS == 0
+        }
         ForeignLock::StdRwLock => peek.at(start_of(lock, address))? as u32 & HOLDS == 0,
         _ => peek.at(address)? as u32 == 0,
     })
