@@ -82,6 +82,18 @@ static void refuse(unsigned call) {
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
+/* As a daemon does that has read its data as root. */
+static void change_ids_with_a_large_heap(void) {
+    struct { uint32_t version; int process; } header = {0x20080522, 0};
+    struct { uint32_t effective, permitted, inheritable; } sets[2];
+    for (int i = 0; i < 100000; i++) memset(last = malloc(1000), 1, 1000);
+    CHECK(prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) == 0 && setresuid(65534, 65534, 65534) == 0);
+    CHECK(syscall(SYS_capget, &header, sets) == 0);
+    sets[0].effective = sets[0].permitted;
+    CHECK(syscall(SYS_capset, &header, sets) == 0 && setresgid(65534, 65534, 65534) == 0);
+    be_ready();
+}
+
 int main(int count, char **arguments, char **environment) {
     CHECK(count > 1);
     const char *habit = arguments[1];
@@ -94,6 +106,8 @@ int main(int count, char **arguments, char **environment) {
         if (fork() == 0) leave_main_thread();
         int status;
         CHECK(wait(&status) > 0 && status == 0);
+    } else if (!strcmp(habit, "changes-ids")) {
+        change_ids_with_a_large_heap();
     } else if (!strcmp(habit, "daemonises")) {
         CHECK(daemon(1, 1) == 0);
         be_ready();

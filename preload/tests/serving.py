@@ -97,6 +97,10 @@ class Serving(Case):
         self.assertEqual(get(port, "/debug/pprof/cmdline")[1], b"./served\0waits")
         self.finish(process)
 
+    @unittest.skipUnless(os.geteuid() == 0, "only root can give up root")
+    def test_nor_is_a_program_whose_heap_has_a_background_thread(self):
+        self.finish(self.start("", "./served", "changes-ids"))
+
     def test_a_signal_that_the_program_blocks_stays_pending(self):
         script = """
 import os, signal, sys

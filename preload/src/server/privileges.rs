@@ -1,4 +1,4 @@
-//! Stops the server before a program gives up root and keeps capabilities, as `setpriv` does.
+//! Stops our threads before a program gives up root and keeps capabilities, as `setpriv` does.
 //!
 //! Capabilities belong to one thread, but libc changes user and group ids on all of them, and aborts the
 //! process if some may and others may not.
@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use spanlock_allocator::raw;
 use spanlock_base::{errno, stderr};
 use spanlock_profiler::export::unrecorded;
 
@@ -28,23 +29,24 @@ pub fn note_serving() {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn prctl(option: c_int, a: c_ulong, b: c_ulong, c: c_ulong, d: c_ulong) -> c_int {
     let keeps = matches!(option, libc::PR_SET_KEEPCAPS | libc::PR_SET_SECUREBITS) && a != 0;
-    if keeps && SERVING.load(Relaxed) == std::process::id() {
-        errno::keep(|| unrecorded(stop_serving));
+    if keeps {
+        errno::keep(|| unrecorded(stop_threads));
     }
     // SAFETY: it is all that libc's function does, so the caller's promise is enough.
     unsafe { libc::syscall(libc::SYS_prctl, option, a, b, c, d) as c_int }
 }
 
-fn stop_serving() {
-    if !ending::stop() {
-        return;
+fn stop_threads() {
+    let was_serving = SERVING.load(Relaxed) == std::process::id() && ending::stop();
+    if was_serving {
+        stderr::warn(&[b"SPANLOCK_HTTP is not served until the next exec: the program is changing its capabilities"]);
     }
-    stderr::warn(&[b"SPANLOCK_HTTP is not served until the next exec: the program is changing its capabilities"]);
+    let had_background = raw::stop_background_thread();
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
-        match proc::has_server_threads() {
-            Some(true) => sleep(Duration::from_millis(1)),
-            Some(false) => return,
+    while (was_serving || had_background) && start.elapsed() < PATIENCE {
+        match proc::has_stopping_threads(was_serving) {
+            Some(false) if !raw::stop_background_thread() => return,
+            Some(_) => sleep(Duration::from_millis(1)),
             None => return sleep(WITHOUT_PROC),
         }
     }

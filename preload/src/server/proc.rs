@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 /// The names of the threads that spanlock keeps.
 const SERVER_THREADS: [&str; 3] = ["spanlock-host", "spanlock-http", "spanlock-worker"];
-const OTHER_THREADS: [&str; 2] = ["spanlock", "spanlock-ending"];
+const BACKGROUND_THREAD: &str = "spanlock";
+const OTHER_THREADS: [&str; 2] = [BACKGROUND_THREAD, "spanlock-ending"];
 
 /// The fields of `/proc/self/stat` that follow the name, which may hold anything.
 struct Stat(String);
@@ -49,10 +50,12 @@ pub fn only_our_threads_are_left() -> Option<bool> {
     Some(stat.field(Stat::STATE)? == "Z" && threads == ours.len() + 1 && ours.iter().all(is_ours))
 }
 
-/// `None` without `/proc`.
-pub fn has_server_threads() -> Option<bool> {
-    let mut tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
-    Some(tasks.any(|task| is_named(&task.path(), &SERVER_THREADS)))
+/// Whether the allocator's thread is still there, or if asked the `server`'s. `None` without `/proc`.
+pub fn has_stopping_threads(server: bool) -> Option<bool> {
+    let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
+    Some(tasks.map(|task| task.path()).any(|task| {
+        is_named(&task, &[BACKGROUND_THREAD]) || server && is_named(&task, &SERVER_THREADS)
+    }))
 }
 
 fn is_named(task: &Path, names: &[&str]) -> bool {

@@ -9,7 +9,8 @@ use super::{paths, resize};
 use crate::heap::central::block::Block;
 use crate::heap::layout::{Class, Region, Tag};
 use crate::heap::os::Address;
-pub use crate::heap::{pages::set_small_heap, upkeep::release_all};
+pub use crate::heap::pages::set_small_heap;
+pub use crate::heap::upkeep::{release_all, stop_background_thread};
 
 /// The process's one heap as a Rust allocator, with each thread's state in `T`.
 pub struct Heap<T>(pub T);

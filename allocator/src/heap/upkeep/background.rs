@@ -73,6 +73,13 @@ fn start_thread_or_work(occasion: Occasion) {
     }
 }
 
+/// Turns the background thread off. Returns whether it has yet to notice.
+pub fn stop_background_thread() -> bool {
+    settings::set_background_thread(false);
+    DOORBELL.ring(Reasons::ALL);
+    DOORBELL.has_listener()
+}
+
 fn may_start(time: Nanos) -> bool {
     spanlock_base::local! {
         static UNFIT_UNTIL: Cell<Nanos> = Cell::new(Nanos(0));

@@ -5,7 +5,7 @@ mod fitness;
 mod fork;
 mod stores;
 
-pub use background::{Occasion, answer_doorbell, poll};
+pub use background::{Occasion, answer_doorbell, poll, stop_background_thread};
 pub use fitness::note_thread;
 pub use fork::FORK_HANDLERS;
 pub use stores::{check, release, release_all, stats};
