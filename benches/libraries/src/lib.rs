@@ -17,7 +17,9 @@ pub fn run(job: &Job) -> Option<Report> {
     Some(match job.workload.as_str() {
         "json" => json::run(job),
         "syn" => syntax::run(job),
+        "syn-large" => syntax::one_large_file(job),
         "regex" => regexes::run(job),
+        "regex-unicode" => regexes::unicode(job),
         "string-maps" => string_maps::run(job),
         "tokio" => tasks::run(job),
         "lru" => lru_cache::run(job),

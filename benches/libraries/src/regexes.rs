@@ -1,5 +1,7 @@
 //! regex: a set of rules is compiled and tried, as on loading a configuration.
 
+use std::collections::VecDeque;
+
 use bench_worker::{Checksum, Job, Meter, Report, Words};
 use regex::Regex;
 
@@ -39,5 +41,38 @@ pub fn run(job: &Job) -> Report {
         }
         meter.heap_is_full();
     }
+    meter.finish(checksum.value())
+}
+
+/// Patterns whose Unicode classes make large automata, of which a cache keeps the last.
+pub fn unicode(job: &Job) -> Report {
+    const PATTERNS: usize = 400;
+    const KEPT: usize = 64;
+    const TEMPLATES: &[&str] = &[
+        r"\w+@WORD\.\w{2,4}",
+        r"(?i)\p{L}+\s+WORD\s+\p{L}+",
+        r"\p{Lu}\p{Ll}{2,8} (WORD|\d+)",
+        r"WORD[\p{Greek}\p{Cyrillic}\p{Han}]{1,12}\W",
+        r"(\w+)[-_]WORD[-_](\w+)\.(\w+)",
+    ];
+
+    let mut words = Words::new(1_000);
+    let patterns: Vec<String> = (TEMPLATES.iter().cycle().take(job.scaled(PATTERNS)))
+        .map(|template| template.replace("WORD", words.word()))
+        .collect();
+    let line = format!("Größe 42 Ωμέγα {}", words.phrase(60, " "));
+    let mut checksum = Checksum::default();
+    let mut meter = Meter::start();
+    let mut kept = VecDeque::new();
+    for pattern in &patterns {
+        let rule = Regex::new(pattern).expect("the pattern is valid");
+        checksum.add(rule.find(&line).map_or(0, |found| found.end() as u64));
+        kept.push_back(rule);
+        if kept.len() > KEPT {
+            kept.pop_front();
+        }
+    }
+    meter.heap_is_full();
+    drop(kept);
     meter.finish(checksum.value())
 }

@@ -25,3 +25,21 @@ pub fn run(job: &Job) -> Report {
     }
     meter.finish(checksum.value())
 }
+
+/// One large file is parsed again and again, as an editor's plug-in would. Its tokens take big buffers.
+pub fn one_large_file(job: &Job) -> Report {
+    const PASSES: usize = 6;
+
+    let mut words = Words::new(2_000);
+    let source: String = (0..FILES / 2)
+        .map(|_| rust_source::file(&mut words))
+        .collect();
+    let mut checksum = Checksum::default();
+    let mut meter = Meter::start();
+    for _ in 0..job.scaled(PASSES) {
+        let file = syn::parse_file(&source).expect("the input is Rust");
+        meter.heap_is_full();
+        checksum.add(file.to_token_stream().into_iter().count() as u64);
+    }
+    meter.finish(checksum.value())
+}

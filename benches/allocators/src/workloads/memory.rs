@@ -76,6 +76,31 @@ pub fn refill(job: &Job, metadata: MetadataShare) -> Report {
         .with("metadata", metadata())
 }
 
+/// A cache of 200 MiB evicts at random, while the sizes of its values shift from one range to the next.
+pub fn shifting_cache(job: &Job) -> Report {
+    const SIZES: [usize; 6] = [64, 1024, 256, 16 << 10, 4096, 64 << 10];
+
+    let capacity = job.scaled(200 << 20);
+    let mut rng = Rng::with_seed(1);
+    let mut meter = Meter::start();
+    let (mut cache, mut held) = (Vec::<Box<[u8]>>::new(), 0);
+    for least in SIZES {
+        let mut added = 0;
+        while added < capacity {
+            let size = rng.usize(least..2 * least);
+            cache.push(filled(size, size as u8).into());
+            (held, added) = (held + size, added + size);
+            while held > capacity {
+                held -= cache.swap_remove(rng.usize(..cache.len())).len();
+            }
+        }
+    }
+    meter.heap_is_full();
+    let report = meter.finish(checksum(&cache));
+    std::mem::forget(cache);
+    report
+}
+
 /// Objects of 16 to 512 bytes that add up to about `bytes`.
 fn small_objects(bytes: usize) -> Vec<Box<[u8]>> {
     let mut rng = Rng::with_seed(1);

@@ -30,6 +30,7 @@ pub fn run<A: arenas::Arena>(job: &Job, metadata: MetadataShare) -> Option<Repor
         "growing-heap" => memory::growing_heap(job, metadata),
         "burst" => memory::burst(job, metadata),
         "refill" => memory::refill(job, metadata),
+        "shifting-cache" => memory::shifting_cache(job),
         "arena-tree" => arenas::tree::<A>(job),
         "arena-per-request" => arenas::per_request::<A>(job),
         "arena-reset" => arenas::reset::<A>(job),
