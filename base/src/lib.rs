@@ -7,10 +7,14 @@
 //! [`process`] states the order of constructors, and [`fork`] that of fork handlers.
 
 pub mod clock;
+#[cfg(target_os = "linux")]
+pub mod descriptors;
 mod environment;
 pub mod errno;
 pub mod fork;
 pub mod futex;
+pub mod host;
+pub mod limit;
 pub mod process;
 pub mod settings;
 pub mod shim;

@@ -35,7 +35,15 @@ static LOCK_THRESHOLD: Setting = Setting::new("SPANLOCK_LOCK_THRESHOLD", Syntax:
 static HEAP_SAMPLE_INTERVAL: Setting =
     Setting::new("SPANLOCK_HEAP_SAMPLE_INTERVAL", Syntax::Size, 512 << 10);
 
-static ALL: [&Setting; 7] = [
+static MEMORY_LIMIT: Setting = Setting::new("SPANLOCK_MEMORY_LIMIT", Syntax::Limit, AUTO);
+static PROFILE_INTERVAL: Setting = Setting::new("SPANLOCK_PROFILE_INTERVAL", Syntax::Interval, 0);
+
+/// No limit is this small.
+const AUTO: u64 = 1;
+
+static ALL: [&Setting; 9] = [
+    &MEMORY_LIMIT,
+    &PROFILE_INTERVAL,
     &HUGE_PAGES,
     &BACKGROUND_THREAD,
     &RELEASE_DELAY,
@@ -157,6 +165,48 @@ pub fn release_delay() -> Duration {
 /// (`SPANLOCK_RELEASE_DELAY`, 1 s by default).
 pub fn set_release_delay(delay: Duration) {
     RELEASE_DELAY.set(Nanos::from(delay).0);
+}
+
+/// How much memory the process should keep within.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemoryLimit {
+    /// The tightest limit of its cgroup and those above, against which their other processes count too.
+    Auto,
+    /// This many bytes, against which all of the process's resident memory counts.
+    Bytes(usize),
+    /// None, and no file is read to look for one.
+    Off,
+}
+
+/// The limit that is asked for. [`limit::read`](crate::limit::read) says what comes of it.
+#[inline]
+pub fn memory_limit() -> MemoryLimit {
+    match MEMORY_LIMIT.get() {
+        0 => MemoryLimit::Off,
+        AUTO => MemoryLimit::Auto,
+        bytes => MemoryLimit::Bytes(bytes.try_into().unwrap_or(usize::MAX)),
+    }
+}
+
+/// Only stores it. `spanlock`'s setter also has the allocator take it up.
+pub fn store_memory_limit(limit: MemoryLimit) {
+    MEMORY_LIMIT.set(match limit {
+        MemoryLimit::Off => 0,
+        MemoryLimit::Auto => AUTO,
+        MemoryLimit::Bytes(bytes) => (bytes as u64).max(AUTO + 1),
+    });
+}
+
+/// How often the files of profiles are rewritten, if they are.
+#[inline]
+pub fn profile_interval() -> Option<Duration> {
+    Some(Duration::from_nanos(PROFILE_INTERVAL.get())).filter(|it| !it.is_zero())
+}
+
+/// Only stores it. The profiler's setter also starts the thread.
+pub fn store_profile_interval(interval: Option<Duration>) {
+    PROFILE_INTERVAL.set(interval.map_or(0, |it| Nanos::from(it).0));
 }
 
 /// Whether lock waits are recorded.

@@ -11,6 +11,10 @@ pub(super) enum Syntax {
     Size,
     /// Nanoseconds.
     Time,
+    /// Nanoseconds, where the default is off and so cannot be what "on" means.
+    Interval,
+    /// Bytes, or the default for `auto`. A number under 1 MiB has most likely lost its unit.
+    Limit,
 }
 
 type Units = [(&'static str, u64)];
@@ -51,7 +55,14 @@ impl Syntax {
         let on = is_one_of(text, "on true yes y enable enabled");
         match self {
             Syntax::Switch => (on || text == "1").then_some(1),
+            Syntax::Interval => time(text),
             _ if on => Some(default),
+            Syntax::Limit if is_one_of(text, "auto") => Some(default),
+            Syntax::Limit if is_one_of(text, "none max unlimited") => Some(0),
+            Syntax::Limit => {
+                let bytes = Syntax::Size.parse(text.as_bytes(), default);
+                bytes.filter(|&bytes| bytes == 0 || bytes >= 1 << 20)
+            }
             Syntax::Size => {
                 quantity(text, SIZES).and_then(|(size, rest)| rest.is_empty().then_some(size))
             }
@@ -66,6 +77,8 @@ impl Syntax {
             Syntax::Switch => "on or off",
             Syntax::Size => "a size such as 512KiB, or off",
             Syntax::Time => "a time with a unit, such as 50us or 1s",
+            Syntax::Interval => "a time with a unit, such as 30s, or off",
+            Syntax::Limit => "auto, off, or a size of at least 1MiB, such as 512MiB",
         }
     }
 }
@@ -147,7 +160,7 @@ fn quantity<'a>(text: &'a str, units: &Units) -> Option<(u64, &'a str)> {
 
 #[cfg(test)]
 mod tests {
-    use super::Syntax::{self, Size, Switch, Time};
+    use super::Syntax::{self, Interval, Limit, Size, Switch, Time};
 
     const DEFAULT: u64 = 77;
 
@@ -201,6 +214,16 @@ mod tests {
         check(Switch, &["\"on\"", "Enabled", "y"], Some(1));
         check(Switch, &["'off'", "\"0\"", "DISABLED"], Some(0));
         check(Size, &["\"\""], Some(DEFAULT));
+    }
+
+    #[test]
+    fn a_limit_or_an_interval_that_says_too_little_is_refused() {
+        check(Limit, &["auto", " 'AUTO' ", "on", ""], Some(DEFAULT));
+        check(Limit, &["off", "0", "0M", "none", "max"], Some(0));
+        check(Limit, &["512Mi", "0.5g", "536870912"], Some(512 << 20));
+        check(Limit, &["512", "1", "80%", "1023k"], None);
+        check(Interval, &["30s", "0.5 min"], Some(30_000_000_000));
+        check(Interval, &["on", "30"], None);
     }
 
     #[test]
