@@ -8,7 +8,14 @@
 //! ```
 
 pub use spanlock_base::settings::{
-    set_all_locks, set_background_thread, set_heap_sample_interval, set_http_hosts, set_huge_pages,
-    set_lock_profile, set_lock_threshold, set_release_delay,
+    MemoryLimit, set_all_locks, set_background_thread, set_heap_sample_interval, set_http_hosts,
+    set_huge_pages, set_lock_profile, set_lock_threshold, set_release_delay,
 };
-pub use spanlock_profiler::set_profile_dir;
+pub use spanlock_profiler::{set_profile_dir, set_profile_interval};
+
+/// Sets the limit near which the allocator keeps no free memory (`SPANLOCK_MEMORY_LIMIT`, the cgroup's by
+/// default). It is soft: no request fails because of it.
+pub fn set_memory_limit(limit: MemoryLimit) {
+    spanlock_base::settings::store_memory_limit(limit);
+    spanlock_allocator::read_limit();
+}

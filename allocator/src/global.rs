@@ -84,3 +84,8 @@ pub fn stats() -> Stats {
 pub fn check_heap() -> Result<(), Corruption> {
     heap::check()
 }
+
+/// Takes up a change of the memory limit now.
+pub fn read_limit() {
+    heap::read_limit();
+}

@@ -5,7 +5,7 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | block | What the caller gets. |
-//! | class | One of 55 block sizes up to 128 KiB. Those blocks are *small*. |
+//! | class | One of 59 block sizes up to 128 KiB. Those blocks are *small*. |
 //! | slice | 32 KiB, the unit in which memory changes hands inside the allocator. |
 //! | chunk | 64 slices: 2 MiB, one huge page. The unit in which the kernel is asked for memory. |
 //! | region | 256 MiB of address space. Its first chunk's place holds a header that describes the rest. |
@@ -70,7 +70,7 @@ mod stats;
 
 pub use arena::{AllocErr, AllocOrInitError, Arena};
 pub use corruption::Corruption;
-pub use global::{Allocator, check_heap, release, stats};
+pub use global::{Allocator, check_heap, read_limit, release, stats};
 #[allow(unused_imports, reason = "the portable heap exports nothing")]
 pub use heap::*;
 pub use stats::Stats;

@@ -16,6 +16,8 @@ pub(crate) unsafe fn allocate_to_fill(layout: Layout) -> (*mut u8, bool) {
 
 pub(crate) fn release_all() {}
 
+pub(crate) fn read_limit() {}
+
 pub(crate) fn stats() -> Stats {
     Stats::default()
 }

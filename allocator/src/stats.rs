@@ -27,6 +27,12 @@ pub struct Stats {
     pub profiler: usize,
     /// The process's anonymous memory on huge pages, or `None` where the kernel does not tell.
     pub huge_pages: Option<usize>,
+    /// All the process's resident memory, or `None` where the kernel does not tell.
+    pub process_resident: Option<usize>,
+    /// The most that this has been.
+    pub process_peak: Option<usize>,
+    /// The limit that the allocator keeps within, if there is one.
+    pub memory_limit: Option<usize>,
 }
 
 impl Stats {
@@ -34,6 +40,13 @@ impl Stats {
     #[must_use]
     pub fn resident(&self) -> usize {
         self.parts().iter().map(|(_, bytes)| bytes).sum()
+    }
+
+    /// The process's resident memory that is not accounted for here: what C libraries have allocated,
+    /// threads' stacks, code and other mapped files.
+    #[must_use]
+    pub fn not_ours(&self) -> Option<usize> {
+        Some(self.process_resident?.saturating_sub(self.resident()))
     }
 
     fn parts(&self) -> [(&'static str, usize); 7] {
@@ -62,10 +75,20 @@ impl fmt::Display for Stats {
                 mebibytes(bytes)
             )?;
         }
-        write!(f, "{:<20}", "on huge pages")?;
-        match self.huge_pages {
-            Some(bytes) => write!(f, "{:>10.2} MiB", mebibytes(bytes)),
-            None => write!(f, "{:>10}", "unknown"),
+        let rest = [
+            ("not ours", self.not_ours(), "unknown"),
+            ("whole process", self.process_resident, "unknown"),
+            ("at its peak", self.process_peak, "unknown"),
+            ("limit", self.memory_limit, "none"),
+            ("on huge pages", self.huge_pages, "unknown"),
+        ];
+        for (index, (name, bytes, otherwise)) in rest.into_iter().enumerate() {
+            write!(f, "{}{name:<20}", if index == 0 { "" } else { "\n" })?;
+            match bytes {
+                Some(bytes) => write!(f, "{:>10.2} MiB", mebibytes(bytes))?,
+                None => write!(f, "{otherwise:>10}")?,
+            }
         }
+        Ok(())
     }
 }

@@ -36,7 +36,7 @@ static void every_function_is_ours(void) {
     const char *names[] = {
         "malloc", "free", "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc",
         "memalign", "valloc", "pvalloc", "malloc_usable_size", "malloc_trim", "free_sized",
-        "free_aligned_sized",
+        "free_aligned_sized", "mallinfo", "mallinfo2", "malloc_stats", "malloc_info",
     };
     for (size_t i = 0; i < COUNT(names); i++) {
         Dl_info info;
@@ -199,6 +199,30 @@ static void the_old_name_of_free_works(void) {
 #endif
 }
 
+static void the_reports_have_our_figures(void) {
+    size_t before = mallinfo2().uordblks;
+    void *block = fill(malloc(50 << 20), 50 << 20, 16, 1);
+    struct mallinfo2 info = mallinfo2();
+    CHECK(info.uordblks - before >= 49 << 20 && info.uordblks - before < 54 << 20);
+    CHECK(info.arena == info.uordblks + info.fordblks);
+
+    FILE *file = tmpfile();
+    int saved = dup(STDERR_FILENO);
+    dup2(fileno(file), STDERR_FILENO);
+    malloc_stats();
+    dup2(saved, STDERR_FILENO);
+    CHECK(malloc_info(0, file) == 0 && malloc_info(1, file) == -1 && errno == EINVAL);
+    rewind(file);
+    size_t used = 0, system = 0;
+    for (char line[200]; fgets(line, sizeof line, file);) {
+        sscanf(line, "in use bytes = %zu", &used);
+        sscanf(line, "<system type=\"current\" size=\"%zu", &system);
+    }
+    CHECK(used >= 50 << 20 && system >= 50 << 20);
+    fclose(file);
+    free(block);
+}
+
 int main(void) {
     every_function_is_ours();
     zero_sizes_give_distinct_blocks();
@@ -212,4 +236,5 @@ int main(void) {
     bad_alignments_are_refused();
     success_keeps_errno();
     trimming_returns_memory();
+    the_reports_have_our_figures();
 }

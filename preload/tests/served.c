@@ -94,6 +94,20 @@ static void change_ids_with_a_large_heap(void) {
     be_ready();
 }
 
+__attribute__((noipa)) static void go_right(unsigned path, int depth);
+
+__attribute__((noipa)) static void go_left(unsigned path, int depth) {
+    if (depth == 0) free(last = malloc(64));
+    else (path & 1 ? go_right : go_left)(path >> 1, depth - 1);
+    last = NULL;
+}
+
+static void go_right(unsigned path, int depth) {
+    if (depth == 0) free(last = malloc(64));
+    else (path & 1 ? go_right : go_left)(path >> 1, depth - 1);
+    last = (void *)&last;
+}
+
 int main(int count, char **arguments, char **environment) {
     CHECK(count > 1);
     const char *habit = arguments[1];
@@ -108,6 +122,9 @@ int main(int count, char **arguments, char **environment) {
         CHECK(wait(&status) > 0 && status == 0);
     } else if (!strcmp(habit, "changes-ids")) {
         change_ids_with_a_large_heap();
+    } else if (!strcmp(habit, "has-many-stacks")) {
+        for (unsigned n = 0; n < 100000; n++) go_left(n * 2654435761u, 20);
+        be_ready();
     } else if (!strcmp(habit, "daemonises")) {
         CHECK(daemon(1, 1) == 0);
         be_ready();

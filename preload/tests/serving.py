@@ -5,6 +5,7 @@ import os
 import pathlib
 import shutil
 import socket
+import subprocess
 import unittest
 
 from preloaded import LIBRARY, PATIENCE, Case, get, line_of
@@ -33,6 +34,26 @@ class Serving(Case):
             self.assertEqual(get(port, route)[0], 200, route)
         self.assertEqual(get(port, "/debug/pprof/cmdline"), (200, b"./served\0waits"))
         self.assertIn(b"leak_while_served", gzip.decompress(get(port, "/debug/pprof/heap")[1]))
+        self.finish(process)
+
+    def test_no_format_of_100_000_stacks_takes_over_128_mib_and_pprofs_has_them_all(self):
+        process, port = self.serve("./served", "has-many-stacks", SPANLOCK_HEAP_SAMPLE_INTERVAL=1)
+
+        def peak_mib():
+            status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
+            return int(status.split("VmHWM:")[1].split()[0]) // 1024
+
+        before, bodies = peak_mib(), {}
+        for route in ["allocs", "allocs?debug=1", "allocs?format=svg", "allocs?seconds=1", "peak?debug=1"]:
+            status, bodies[route] = get(port, "/debug/pprof/" + route)
+            self.assertEqual(status, 200, route)
+            self.assertLessEqual(peak_mib() - before, 128, route)
+        print(f"100,000 stacks took {peak_mib() - before} MiB")
+        self.assertIn(b"[smaller stacks]", bodies["allocs?debug=1"])
+        self.assertIn(b"[smaller stacks]", bodies["allocs?format=svg"])
+        pathlib.Path("many.pb.gz").write_bytes(bodies["allocs"])
+        raw = subprocess.check_output(["go", "tool", "pprof", "-raw", "-symbolize=none", "many.pb.gz"])
+        self.assertGreaterEqual(raw.count(b"bytes:[64]"), 100_000)
         self.finish(process)
 
     def test_an_address_is_read_as_people_type_it(self):

@@ -16,7 +16,7 @@
 //!
 //! | Module | Job | Allocates |
 //! |---|---|---|
-//! | `lifecycle` | Writes the files at exit | Yes |
+//! | `lifecycle` | Has the files written: at exit, at intervals and near the memory limit | Yes |
 //! | `export` | Copies the sites, names and trims their stacks, writes and reads pprof's format | Yes |
 //! | `record` | Decides what to sample, and counts it | Never |
 //! | `unwind` | Takes a stack | On Linux for x86-64 and aarch64, only for another thread's |
@@ -53,13 +53,32 @@ mod wait;
 pub use os::peek::Peek;
 pub use record::{contention, heap, resident_bytes, sleeps};
 
-/// Sets the directory that the profiles are written to when the process exits
-/// (`SPANLOCK_PROFILE_DIR`, none by default). `None` writes nothing.
+/// Sets the directory that the profiles are written to when the process exits, and the heap's also when
+/// it nears its memory limit (`SPANLOCK_PROFILE_DIR`, none by default). `None` writes nothing.
 ///
 /// A relative path starts from the present working directory. Does nothing without the `profile` feature.
 pub fn set_profile_dir(directory: Option<&std::path::Path>) {
     cfg_select! {
         feature = "profile" => lifecycle::set_profile_dir(directory),
         _ => _ = directory,
+    }
+}
+
+/// Sets how often the files in the profile directory are rewritten while the program runs
+/// (`SPANLOCK_PROFILE_INTERVAL`, never by default). Does nothing without the `profile` feature.
+pub fn set_profile_interval(interval: Option<std::time::Duration>) {
+    cfg_select! {
+        feature = "profile" => lifecycle::set_profile_interval(interval),
+        _ => _ = interval,
+    }
+}
+
+/// For the allocator to call now and then, with none of its locks held. It may start a thread that writes
+/// files, and wait for it, but only if `may_start_thread` says so.
+#[inline]
+pub fn attend_to_files(room: spanlock_base::limit::Room, may_start_thread: impl Fn() -> bool) {
+    cfg_select! {
+        feature = "profile" => lifecycle::attend(room, may_start_thread),
+        _ => _ = (room, may_start_thread),
     }
 }

@@ -203,3 +203,34 @@ fn no_reader_is_left_inside_when_a_value_is_withdrawn() {
         reader.join().unwrap();
     });
 }
+
+/// Whichever way a free and an allocation race, the counters are as they were at the higher of the totals.
+#[test]
+fn the_peak_has_what_was_in_use_then_however_late_the_counters_hear_of_it() {
+    use tables::peak::{Counter, Total};
+    type Heap = (Total, [[loom::sync::atomic::AtomicU64; 2]; 2]);
+    fn add((total, sites): &Heap, site: usize, change: i64) -> bool {
+        let follows = total.add(change as u64);
+        Counter(&sites[site]).add(change as u64, follows);
+        follows.is_none()
+    }
+    model(|| {
+        let heap: Arc<Heap> = Arc::new((Total::new(), Default::default()));
+        add(&heap, 0, 100);
+        let freer = spawn(&heap, |heap| add(heap, 0, -100));
+        let raised = [add(&heap, 1, 30), add(&heap, 0, 20)];
+        add(&heap, 1, -30);
+        freer.join().unwrap();
+        let expected = match raised {
+            [_, true] => [120, 30],
+            [true, false] => [100, 30],
+            [false, false] => [100, 0],
+        };
+        assert_eq!(
+            heap.1
+                .each_ref()
+                .map(|site| Counter(site).at(heap.0.epoch())),
+            expected
+        );
+    });
+}

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use spanlock::settings::{MemoryLimit, set_memory_limit};
+
 use crate::process::{sampling_everything, scratch};
 use crate::stacks::{build_library, callback_sample, heap_through};
 
@@ -62,5 +64,19 @@ fn a_debug_link_gives_names_and_lines_unless_its_file_is_stale() {
         let library = split(directory, "stale", "--strip-all", "none");
         fs::copy(directory.join("plain.debug"), directory.join("stale.debug")).unwrap();
         assert_eq!(found(&library), (String::new(), false, false));
+    });
+}
+
+#[test]
+fn near_the_limit_names_come_from_the_symbol_table_and_lines_once_there_is_room() {
+    sampling_everything(|| {
+        let directory = scratch();
+        let library = build_library(directory.path(), "tight", 64, "-g");
+        set_memory_limit(MemoryLimit::Bytes(1 << 20));
+        assert_eq!(found(&library), ("tight".into(), true, false));
+        let comments = heap_through(&library).comments();
+        assert!(comments.contains("memory limit"), "{comments}");
+        set_memory_limit(MemoryLimit::Off);
+        assert_eq!(found(&library), ("tight".into(), true, true));
     });
 }

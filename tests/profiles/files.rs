@@ -10,9 +10,9 @@ use crate::heap::allocate;
 use crate::process::{Child, child, file_names, in_fork, scratch};
 use crate::watch;
 
-const VARIABLE: &str = "SPANLOCK_PROFILE_DIR";
+pub const VARIABLE: &str = "SPANLOCK_PROFILE_DIR";
 /// The files of one process.
-const KINDS: usize = 4;
+pub const KINDS: usize = 5;
 
 /// Runs the child with the variable set to `out`, and returns its working directory and its stderr.
 fn run_with_directory(child: Child) -> (tempfile::TempDir, String) {
@@ -25,7 +25,7 @@ fn run_with_directory(child: Child) -> (tempfile::TempDir, String) {
 }
 
 /// The profiles of one kind, in the order of their names.
-fn read(directory: &Path, kind: &str) -> Vec<Decoded> {
+pub fn read(directory: &Path, kind: &str) -> Vec<Decoded> {
     let names = file_names(directory)
         .into_iter()
         .filter(|name| name.ends_with(&format!(".{kind}.pb.gz")));
@@ -43,7 +43,7 @@ fn each_process_writes_each_kind_where_it_was_first_told() {
     }));
     let out = directory.path().join("out");
     assert_eq!((file_names(&out).len(), stderr.as_str()), (2 * KINDS, ""));
-    for kind in ["mutex", "block", "wait"] {
+    for kind in ["mutex", "block", "wait", "peak"] {
         assert_eq!(read(&out, kind).len(), 2);
     }
     let mut leaks: Vec<_> = read(&out, "heap")
@@ -163,18 +163,25 @@ fn a_destructor_that_ends_the_process_loses_no_file() {
 
 #[test]
 fn a_failed_write_says_why_and_leaves_nothing() {
-    let (directory, stderr) = run_with_directory(child(|| {
-        let limit = libc::rlimit {
-            rlim_cur: 100,
-            rlim_max: 100,
-        };
-        // SAFETY: the call only reads the limit.
-        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
-    }));
+    let (directory, stderr) = run_with_directory(child(fill_the_disk));
     assert_eq!(file_names(&directory.path().join("out")), [""; 0]);
+    assert_one_complaint(&stderr);
+}
+
+pub fn fill_the_disk() {
+    let limit = libc::rlimit {
+        rlim_cur: 100,
+        rlim_max: 100,
+    };
+    // SAFETY: the call only reads the limit.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
+}
+
+#[track_caller]
+pub fn assert_one_complaint(stderr: &str) {
     let explained =
-        |line: &&str| line.starts_with("spanlock: cannot write") && line.contains("File too large");
-    assert_eq!(stderr.lines().filter(explained).count(), KINDS, "{stderr}");
+        stderr.starts_with("spanlock: cannot write") && stderr.contains("File too large");
+    assert!(explained && stderr.lines().count() == 1, "{stderr}");
 }
 
 #[test]

@@ -11,10 +11,12 @@ mod cpu_threads;
 mod debug_files;
 #[path = "../support/decode.rs"]
 mod decode;
+mod evidence;
 mod files;
 mod format;
 mod heap;
 mod leaves;
+mod peak;
 mod process;
 mod settings;
 mod stacks;

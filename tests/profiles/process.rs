@@ -2,9 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -73,7 +73,16 @@ impl Child {
     }
 
     /// Checks that the body ran to its end, and returns what the child wrote to standard error.
-    pub fn run(mut self) -> String {
+    pub fn run(self) -> String {
+        self.run_until(|status, stdout| status.success() && stdout.contains(FINISHED))
+    }
+
+    /// The same for a child that `signal` is to end.
+    pub fn run_to_its_death(self, signal: libc::c_int) -> String {
+        self.run_until(|status, _| status.signal() == Some(signal))
+    }
+
+    fn run_until(mut self, is_expected: impl FnOnce(ExitStatus, &str) -> bool) -> String {
         // Pipes, because one test limits the size of files.
         let command = self
             .0
@@ -92,7 +101,7 @@ impl Child {
         let [stdout, stderr] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert!(
-            output.status.success() && stdout.contains(FINISHED),
+            is_expected(output.status, &stdout),
             "{}\n{stdout}\n{stderr}",
             output.status
         );

@@ -21,6 +21,7 @@ ROUTES = {
     "/debug/pprof/mutex": HOLDER,
     "/debug/pprof/block?debug=1": HOLDER,
     "/debug/pprof/allocs?format=svg": b"small_blocks",
+    "/debug/pprof/peak": b"inuse_space",
     "/debug/pprof/goroutine": b"goroutine",
     "/debug/pprof/cmdline": b"tour",
     "/debug/locks": b'"sum"',

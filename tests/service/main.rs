@@ -7,6 +7,8 @@ mod decode;
 mod hosts;
 mod limits;
 mod live;
+#[cfg(target_os = "linux")]
+mod memory;
 mod process;
 #[cfg(feature = "axum")]
 mod router;

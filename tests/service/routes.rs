@@ -10,7 +10,7 @@ use spanlock::{Mutex, RawMutex};
 use crate::client::start;
 use crate::support::{assert_line, isolated, spawn, wait_until};
 
-const PROFILES: [&str; 5] = ["mutex", "block", "goroutine", "heap", "allocs"];
+const PROFILES: [&str; 6] = ["mutex", "block", "goroutine", "heap", "allocs", "peak"];
 const HOLD: Duration = Duration::from_millis(20);
 
 #[inline(never)]
@@ -37,7 +37,14 @@ fn allocate_sampled() -> Vec<u8> {
 #[test]
 fn profiles_have_gos_headers_and_sample_types() {
     let (_server, client) = start();
-    let defaults = ["delay", "delay", "goroutine", "inuse_space", "alloc_space"];
+    let defaults = [
+        "delay",
+        "delay",
+        "goroutine",
+        "inuse_space",
+        "alloc_space",
+        "inuse_space",
+    ];
     for (name, default) in PROFILES.into_iter().zip(defaults) {
         let reply = client.get(&format!("/debug/pprof/{name}?gc=1"));
         let disposition = format!("attachment; filename=\"{name}\"");
@@ -72,6 +79,7 @@ fn every_format_names_the_holder_the_waiter_and_the_allocation() {
             ("block", "delay", "wait_for_the_holder"),
             ("heap", "inuse_space", "allocate_sampled"),
             ("allocs", "alloc_space", "allocate_sampled"),
+            ("peak", "inuse_space", "allocate_sampled"),
         ] {
             let get = |query: &str| client.get(&format!("/debug/pprof/{name}{query}"));
             assert!(get("").profile().cumulative(column, function) > 0, "{name}");
@@ -200,7 +208,7 @@ fn head_gives_the_headers_alone() {
     assert_eq!(reply.text(), "");
 }
 
-fn metric(metrics: &str, series: &str) -> f64 {
+pub fn metric(metrics: &str, series: &str) -> f64 {
     let value = metrics
         .lines()
         .find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));

@@ -11,4 +11,4 @@ mod upkeep;
 
 pub use front::raw;
 pub(crate) use front::{HEAP, allocate_to_fill};
-pub(crate) use upkeep::{check, release_all, stats};
+pub(crate) use upkeep::{check, read_limit, release_all, stats};

@@ -1,7 +1,8 @@
-//! What only glibc needs: an old name, and the places where it would otherwise call `malloc` while the
+//! What only glibc needs: an old name, its reports, and the places where it would otherwise call `malloc` while the
 //! allocator cannot answer.
 
 mod fork;
+mod info;
 
 use std::ffi::c_void;
 

@@ -10,7 +10,6 @@
 //! One thread, the *host*, leaves the program's descriptors and then starts the server, whose threads
 //! share the host's. No other thread may touch the `Server`: its numbers mean other files there.
 
-mod descriptors;
 mod ending;
 mod privileges;
 mod proc;
@@ -22,7 +21,7 @@ use std::sync::OnceLock;
 
 use spanlock_base::settings::{self, HTTP};
 use spanlock_base::thread::{self, Options};
-use spanlock_base::{process, stderr};
+use spanlock_base::{descriptors, process, stderr};
 use spanlock_profiler::export::unrecorded;
 
 pub use variable::is_for_this_process as is_wanted;

@@ -9,7 +9,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use spanlock_allocator::raw;
-use spanlock_base::{errno, stderr};
+use spanlock_base::{errno, settings, stderr};
 use spanlock_profiler::export::unrecorded;
 
 use super::{ending, proc};
@@ -41,9 +41,14 @@ fn stop_threads() {
     if was_serving {
         stderr::warn(&[b"SPANLOCK_HTTP is not served until the next exec: the program is changing its capabilities"]);
     }
+    let was_writing = settings::profile_interval().is_some();
+    if was_writing {
+        spanlock_profiler::set_profile_interval(None);
+        stderr::warn(&[b"SPANLOCK_PROFILE_INTERVAL is off until the next exec: the program is changing its capabilities"]);
+    }
     let had_background = raw::stop_background_thread();
     let start = Instant::now();
-    while (was_serving || had_background) && start.elapsed() < PATIENCE {
+    while (was_serving || was_writing || had_background) && start.elapsed() < PATIENCE {
         match proc::has_stopping_threads(was_serving) {
             Some(false) if !raw::stop_background_thread() => return,
             Some(_) => sleep(Duration::from_millis(1)),

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 /// The names of the threads that spanlock keeps.
 const SERVER_THREADS: [&str; 3] = ["spanlock-host", "spanlock-http", "spanlock-worker"];
-const BACKGROUND_THREAD: &str = "spanlock";
-const OTHER_THREADS: [&str; 2] = [BACKGROUND_THREAD, "spanlock-ending"];
+const UPKEEP_THREADS: [&str; 2] = ["spanlock", "spanlock-files"];
+const SUCCESSOR: &str = "spanlock-ending";
 
 /// The fields of `/proc/self/stat` that follow the name, which may hold anything.
 struct Stat(String);
@@ -38,8 +38,8 @@ pub fn start_time() -> Option<String> {
 /// A listing can miss a thread that another starts as it ends. The kernel's count cannot, so that is
 /// compared with the threads of ours that were there both before and after it.
 pub fn only_our_threads_are_left() -> Option<bool> {
-    let is_ours =
-        |task: &PathBuf| is_named(task, &SERVER_THREADS) || is_named(task, &OTHER_THREADS);
+    let names = [&SERVER_THREADS[..], &UPKEEP_THREADS, &[SUCCESSOR]].concat();
+    let is_ours = |task: &PathBuf| is_named(task, &names);
     let main = fs::read_link("/proc/self").ok()?;
     let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
     let others = (tasks.map(|task| task.path())).filter(|task| !task.ends_with(&main));
@@ -50,12 +50,14 @@ pub fn only_our_threads_are_left() -> Option<bool> {
     Some(stat.field(Stat::STATE)? == "Z" && threads == ours.len() + 1 && ours.iter().all(is_ours))
 }
 
-/// Whether the allocator's thread is still there, or if asked the `server`'s. `None` without `/proc`.
+/// Whether the allocator's or the files' thread is still there, or if asked the `server`'s. `None` without `/proc`.
 pub fn has_stopping_threads(server: bool) -> Option<bool> {
     let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
-    Some(tasks.map(|task| task.path()).any(|task| {
-        is_named(&task, &[BACKGROUND_THREAD]) || server && is_named(&task, &SERVER_THREADS)
-    }))
+    Some(
+        tasks.map(|task| task.path()).any(|task| {
+            is_named(&task, &UPKEEP_THREADS) || server && is_named(&task, &SERVER_THREADS)
+        }),
+    )
 }
 
 fn is_named(task: &Path, names: &[&str]) -> bool {

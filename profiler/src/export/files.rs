@@ -1,72 +1,139 @@
 //! The files that `SPANLOCK_PROFILE_DIR` asks for.
 
+use std::borrow::Borrow;
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use spanlock_base::stderr;
+use spanlock_base::fork::ProcessLock;
 
 use super::kinds::{KINDS, Kind};
 use super::profile::{Profile, snapshot};
-use crate::record::thread::unrecorded;
 
-/// The files that a process has written, and what is in each.
-pub(crate) struct Written {
-    process: u32,
-    files: Vec<(PathBuf, Kind, Profile)>,
+/// A forked child has files of its own.
+static FILES: ProcessLock<Files> = ProcessLock::new();
+
+#[derive(Default)]
+struct Files {
+    directory: PathBuf,
+    /// Process ids come round again, in containers at every run. This tells the runs apart.
+    run: usize,
+    /// The file of each kind that has been written, which is ours to replace.
+    paths: HashMap<Kind, PathBuf>,
+    /// The last round failed, and that has been said.
+    is_failing: bool,
+    /// What was written at exit. After that, only [`update_after_exit`] writes.
+    at_exit: Option<Vec<(Kind, Profile)>>,
 }
 
-/// Writes `PROGRAM.PID.KIND.pb.gz` for each kind, and says on standard error what could not be written.
-pub(crate) fn write_files(directory: &Path) -> Written {
-    let (process, mut files) = (std::process::id(), Vec::new());
-    unrecorded(|| {
-        if let Err(error) = fs::create_dir_all(directory) {
-            return complain("create the profile directory", directory, &error);
-        }
-        let stem = format!("{}.{process}", program_name());
-        let profiles = KINDS
-            .iter()
-            .filter_map(|row| Some((snapshot(row.kind?), row.kind?, row.name)));
-        // All are taken before the first is written, so that they show the same moment.
-        for (profile, kind, name) in Vec::from_iter(profiles) {
-            // Process ids come round again, in containers at every run.
-            let paths = (1..).map(|run| match run {
-                1 => directory.join(format!("{stem}.{name}.pb.gz")),
-                _ => directory.join(format!("{stem}-{run}.{name}.pb.gz")),
-            });
-            for path in paths {
-                match write(&profile, &path, || path.symlink_metadata().is_err()) {
-                    Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
-                    Err(error) => complain("write", &path, &error),
-                    Ok(()) => files.push((path, kind, profile)),
-                }
-                break;
-            }
-        }
+/// A line for standard error, which the thread that writes may not have. Run all of this `unrecorded`.
+pub(crate) type Complaint = Option<String>;
+
+pub(crate) fn all_kinds() -> impl Iterator<Item = Kind> {
+    KINDS.iter().filter_map(|row| row.kind)
+}
+
+/// Writes or replaces `PROGRAM.PID.KIND.pb.gz` for each kind.
+pub(crate) fn write(directory: &Path, kinds: impl Iterator<Item = Kind>) -> Complaint {
+    let mut files = FILES.lock();
+    let profiles = kinds.map(|kind| (kind, snapshot(kind)));
+    files
+        .at_exit
+        .is_none()
+        .then(|| files.write_all(directory, profiles))?
+}
+
+pub(crate) fn write_at_exit(directory: &Path) -> Complaint {
+    let mut files = FILES.lock();
+    // All are taken before the first is written, so that they show the same moment.
+    let profiles = Vec::from_iter(all_kinds().map(|kind| (kind, snapshot(kind))));
+    let complaint = files.write_all(directory, profiles.iter().map(|(kind, it)| (*kind, it)));
+    files.at_exit = Some(profiles);
+    complaint
+}
+
+/// Replaces each file whose profile has changed since.
+pub(crate) fn update_after_exit() -> Complaint {
+    let mut files = FILES.lock();
+    let (earlier, directory) = (
+        std::mem::take(files.at_exit.as_mut()?),
+        files.directory.clone(),
+    );
+    let changed = earlier.into_iter().filter_map(|(kind, earlier)| {
+        let profile = snapshot(kind);
+        (!profile.since(&earlier).is_empty()).then_some((kind, profile))
     });
-    Written { process, files }
+    files.write_all(&directory, changed)
 }
 
-impl Written {
-    /// Replaces each file whose profile has changed since. A forked child leaves them to its parent.
-    pub(crate) fn update(&self) {
-        let own = (self.files.iter()).filter(|_| self.process == std::process::id());
-        unrecorded(|| {
-            for (path, kind, earlier) in own {
-                let profile = snapshot(*kind);
-                if !profile.since(earlier).is_empty()
-                    && let Err(error) = write(&profile, path, || true)
-                {
-                    complain("update", path, &error);
-                }
-            }
-        });
+impl Files {
+    /// Only the first failure is told, until a round has none.
+    fn write_all(
+        &mut self,
+        directory: &Path,
+        profiles: impl Iterator<Item = (Kind, impl Borrow<Profile>)>,
+    ) -> Complaint {
+        if self.directory != directory {
+            (self.directory, self.paths) = (directory.into(), HashMap::new());
+        }
+        if self.paths.is_empty() {
+            let is_free = |&run: &usize| all_kinds().all(|kind| !exists(&self.path(kind, run)));
+            self.run = (1..).find(is_free).unwrap_or(1);
+        }
+        let failure = match fs::create_dir_all(directory) {
+            Err(error) => Some(complaint("create the profile directory", directory, &error)),
+            Ok(()) => profiles.fold(None, |first, (kind, it)| {
+                first.or(self.write(kind, it.borrow()))
+            }),
+        };
+        let was_failing = std::mem::replace(&mut self.is_failing, failure.is_some());
+        failure.filter(|_| !was_failing)
     }
+
+    fn write(&mut self, kind: Kind, profile: &Profile) -> Complaint {
+        if let Some(path) = self.paths.get(&kind) {
+            let error = write_whole(profile, path, || true).err()?;
+            return Some(complaint("write", path, &error));
+        }
+        for run in self.run.. {
+            let path = self.path(kind, run);
+            match (!exists(&path)).then(|| write_whole(profile, &path, || !exists(&path))) {
+                None => {}
+                Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists => {}
+                Some(Err(error)) => return Some(complaint("write", &path, &error)),
+                Some(Ok(())) => return self.paths.insert(kind, path).and(None),
+            }
+        }
+        None
+    }
+
+    fn path(&self, kind: Kind, run: usize) -> PathBuf {
+        let name = KINDS
+            .iter()
+            .find(|row| row.kind == Some(kind))
+            .map_or("", |row| row.name);
+        let run = if run == 1 {
+            String::new()
+        } else {
+            format!("-{run}")
+        };
+        let file = format!(
+            "{}.{}{run}.{name}.pb.gz",
+            program_name(),
+            std::process::id()
+        );
+        self.directory.join(file)
+    }
+}
+
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
 }
 
 /// The file appears whole or not at all. Whoever creates the partial file owns the name, and only then
 /// asks `is_ours`.
-fn write(profile: &Profile, path: &Path, is_ours: impl FnOnce() -> bool) -> io::Result<()> {
+fn write_whole(profile: &Profile, path: &Path, is_ours: impl FnOnce() -> bool) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().display();
     let partial = path.with_file_name(format!(".{name}.part"));
     let file = File::create_new(&partial)?;
@@ -92,6 +159,6 @@ fn program_name() -> String {
         .collect()
 }
 
-fn complain(action: &str, path: &Path, error: &io::Error) {
-    stderr::write(format!("spanlock: cannot {action} {path:?}: {error}\n").as_bytes());
+fn complaint(action: &str, path: &Path, error: &io::Error) -> String {
+    format!("spanlock: cannot {action} {path:?}: {error}\n")
 }

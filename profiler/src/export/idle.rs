@@ -11,7 +11,7 @@ pub(super) fn without_idle_workers(samples: &Samples) -> Samples {
     let symbols = resolve(stacks, &samples.names);
     let mut rest = samples.clone();
     (rest.rows).retain(|((stack, _), _)| !is_idle(functions(&symbols, stack)));
-    (rest.comments).extend((rest.rows.len() < samples.rows.len()).then_some(LEFT_OUT));
+    (rest.comments).extend((rest.rows.len() < samples.rows.len()).then_some(LEFT_OUT.into()));
     rest
 }
 

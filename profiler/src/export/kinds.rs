@@ -21,6 +21,9 @@ pub enum Kind {
     /// and, with the feature `all-locks`, on all others, and on channels and parks. An exhausted pool shows
     /// here. Waits that are still going on count as far as they have got.
     Wait,
+    /// The heap profile as it was when the most memory was in use: who caused the spike. Its time is that
+    /// moment's.
+    Peak,
 }
 
 /// A row of [`KINDS`].
@@ -58,6 +61,8 @@ pub enum Scope {
     Level,
     /// They describe only this moment.
     Instant,
+    /// They describe one moment of the past.
+    Past,
     /// They are recorded only while somebody collects them.
     Window,
 }
@@ -82,7 +87,7 @@ pub(super) enum Source {
 pub(super) type ValueType = (&'static str, &'static str);
 
 /// Every kind of profile, in the order of the index page.
-pub static KINDS: &[&Descriptor] = &[&MUTEX, &BLOCK, &WAIT, &WAITING, &HEAP, &ALLOCS, &CPU];
+pub static KINDS: &[&Descriptor] = &[&MUTEX, &BLOCK, &WAIT, &WAITING, &HEAP, &PEAK, &ALLOCS, &CPU];
 
 const MUTEX: Descriptor = Descriptor {
     kind: Some(Kind::Mutex),
@@ -159,6 +164,16 @@ const HEAP: Descriptor = Descriptor {
     noun_and_verb: ("block", "allocated"),
     if_empty: "too little was allocated (see SPANLOCK_HEAP_SAMPLE_INTERVAL)",
     text_header: "heap profile: {} @ heapprofile",
+};
+
+const PEAK: Descriptor = Descriptor {
+    kind: Some(Kind::Peak),
+    name: "peak",
+    route: "peak",
+    about: "Where the memory was allocated when the most was in use",
+    scope: Scope::Past,
+    source: Source::Snapshot(sources::peak),
+    ..HEAP
 };
 
 const ALLOCS: Descriptor = Descriptor {

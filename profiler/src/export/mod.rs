@@ -9,7 +9,7 @@
 //! Every entry point that looks at this process runs [`unrecorded`], and none makes a recording
 //! thread wait.
 
-mod files;
+pub(crate) mod files;
 mod idle;
 #[cfg_attr(not(native), path = "no_inspect.rs")]
 mod inspect;
@@ -31,7 +31,6 @@ mod text;
 mod threads;
 mod waits;
 
-pub(crate) use files::{Written, write_files};
 #[cfg(native)]
 pub use inspect::{copies_of, name_and_sleep};
 pub use kinds::{Descriptor, KINDS, Kind, Scope};

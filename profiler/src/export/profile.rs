@@ -2,7 +2,10 @@
 
 use std::fmt;
 use std::io::{self, ErrorKind};
+use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use spanlock_base::limit;
 
 use super::kinds::{self, Descriptor, KINDS, Kind, Source, Subject};
 use super::samples::{Label, Samples};
@@ -63,11 +66,15 @@ pub fn cpu(duration: Duration, cancelled: &dyn Fn() -> bool) -> io::Result<Profi
 }
 
 /// Names the addresses of a profile for people to read, after which it needs neither the process nor its files.
+/// The smallest stacks of a huge one are folded into one.
 pub fn symbolize(profile: &Profile) -> Symbolized {
-    unrecorded(|| profile.for_people(|_| true))
+    /// Drawing takes a few times the text's length, and no browser likes more.
+    const TEXT_BYTES: RangeInclusive<usize> = 256 << 10..=16 << 20;
+    let most_bytes = (limit::read().left / 16).clamp(*TEXT_BYTES.start(), *TEXT_BYTES.end());
+    unrecorded(|| profile.for_people(|_| true, most_bytes))
 }
 
-/// Writes every stack in the text format of Go's `debug=1`, with values that are already scaled.
+/// Writes the stacks in the text format of Go's `debug=1`, with values that are already scaled.
 ///
 /// # Errors
 /// Those of the writer.
@@ -80,10 +87,15 @@ impl Profile {
         self.samples.rows.is_empty()
     }
 
-    fn for_people(&self, keep: fn(&Label) -> bool) -> Symbolized {
+    fn for_people(&self, keep: fn(&Label) -> bool, most_bytes: usize) -> Symbolized {
         let is_events = self.kind.subject == Subject::Events;
         let busy = is_events.then(|| idle::without_idle_workers(&self.samples));
-        symbolizer::samples(self.kind, busy.as_ref().unwrap_or(&self.samples), keep)
+        symbolizer::for_people(
+            self.kind,
+            busy.as_ref().unwrap_or(&self.samples),
+            keep,
+            most_bytes,
+        )
     }
 
     /// What happened between an `earlier` snapshot and this one.
@@ -112,7 +124,7 @@ impl Profile {
     /// # Errors
     /// Those of the writer.
     pub fn write_pprof(&self, writer: impl io::Write) -> io::Result<()> {
-        unrecorded(|| symbolizer::samples(self.kind, &self.samples, |_| true).write_pprof(writer))
+        unrecorded(|| symbolizer::write_pprof(self.kind, &self.samples, writer))
     }
 }
 
@@ -121,7 +133,7 @@ impl fmt::Display for Profile {
         unrecorded(|| {
             // A stack appears once, whatever the sizes of its blocks.
             let is_lock = |label: &Label| matches!(label, Label::Lock(_));
-            let profile = self.for_people(is_lock);
+            let profile = self.for_people(is_lock, usize::MAX);
             text::summarize(self.kind, &profile, self.samples.duration, formatter)
         })
     }

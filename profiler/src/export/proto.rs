@@ -5,6 +5,9 @@
 
 use prost::Message;
 
+/// What comes before each of a profile's samples: the field's tag, and that a length follows.
+pub(super) const SAMPLE_KEY: u8 = 2 << 3 | 2;
+
 #[derive(Message)]
 pub(super) struct Profile {
     #[prost(message, repeated, tag = "1")]

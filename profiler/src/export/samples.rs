@@ -1,5 +1,6 @@
 //! A copy of the recorder's counters, by stacks of addresses that have no names yet.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::{Duration, SystemTime};
@@ -15,7 +16,9 @@ pub(super) const HANDOFF: u64 = 0x20;
 pub(super) const UNSAMPLED: u64 = 0x40;
 pub(super) const SPINNING: u64 = 0x50;
 pub(super) const TIMED_OUT: u64 = 0x60;
-pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 6] = [
+pub(super) const FOLDED: u64 = 0x70;
+pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 7] = [
+    (FOLDED, "[smaller stacks]"),
     (LOST, "[lost]"),
     (HANDOFF, "[handoff]"),
     (crate::unwind::TRUNCATED, TRUNCATED_FRAME),
@@ -52,7 +55,7 @@ pub(super) struct Samples {
     /// The synthetic frames that only this profile has.
     pub(super) names: HashMap<u64, String>,
     /// What a reader should know about the recording.
-    pub(super) comments: Vec<&'static str>,
+    pub(super) comments: Vec<Cow<'static, str>>,
     /// The distance between samples, in the unit of the kind's period type.
     pub(super) period: u64,
     pub(super) taken: SystemTime,
@@ -68,7 +71,7 @@ impl Samples {
         Samples {
             rows: merged(rows).collect(),
             names: HashMap::new(),
-            comments: comments.map(|&(_, comment)| comment).collect(),
+            comments: comments.map(|&(_, comment)| comment.into()).collect(),
             period,
             taken: SystemTime::now(),
             taken_at: clock::now(),

@@ -1,13 +1,13 @@
 //! Copies samples out of the recorder's tables, while recording goes on.
 
 use spanlock_base::fork::ProcessLock;
-use spanlock_base::settings;
+use spanlock_base::{clock, settings};
 
 use super::samples::{Label, Row, SPINNING, Samples, signed};
 use super::sleeps;
 use super::stacks::{addresses, lock_stack};
 use crate::record::contention::{self, LockName, SiteType, StackId};
-use crate::record::heap;
+use crate::record::heap::{self, Moment};
 use crate::record::tables::table::Entry;
 
 pub(super) const TABLE_FULL: &str =
@@ -38,7 +38,9 @@ pub(super) fn wait() -> Samples {
         "waits that have not ended are missing: other threads' stacks cannot be read";
     let is_whole = sleeps::advance_events();
     let mut samples = lock_samples(sites(SiteType::Wait));
-    samples.comments.extend((!is_whole).then_some(UNFINISHED));
+    samples
+        .comments
+        .extend((!is_whole).then_some(UNFINISHED.into()));
     samples
 }
 
@@ -91,13 +93,29 @@ fn lock_samples(rows: Vec<Row>) -> Samples {
 }
 
 pub(super) fn heap() -> Samples {
+    heap_at(Moment::Now)
+}
+
+/// Its time is the peak's.
+pub(super) fn peak() -> Samples {
+    let mut samples = heap_at(Moment::Peak);
+    if let Some(time) = heap::peak_time() {
+        let age = std::time::Duration::from(clock::now().since(time));
+        samples.taken = samples.taken.checked_sub(age).unwrap_or(samples.taken);
+        (samples.comments)
+            .push(format!("the peak was {age:.1?} before this profile was taken").into());
+    }
+    samples
+}
+
+fn heap_at(moment: Moment) -> Samples {
     const OFF: &str = "heap sampling is off (SPANLOCK_HEAP_SAMPLE_INTERVAL)";
     const NOT_OURS: &str =
         "another allocator is in use: only spanlock's own allocator samples the heap";
     const BLOCKS_FULL: &str = "the table of sampled blocks was full, so the in-use columns are too \
                                low: raise SPANLOCK_HEAP_SAMPLE_INTERVAL";
     let mut rows = Vec::new();
-    heap::for_each_site(|stack, size, counters| {
+    heap::for_each_site(moment, |stack, size, counters| {
         let label = (size != 0).then_some(Label::Bytes(size));
         rows.push(row(stack, label, counters));
     });

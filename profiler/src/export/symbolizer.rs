@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::io;
 use std::time::UNIX_EPOCH;
 
 use super::kinds::{Descriptor, Subject, ValueType};
 use super::origin::{self, DROP_FRAMES, Origin};
 use super::proto;
-use super::samples::{Label, Samples, Stack, merged, signed};
+use super::samples::{FOLDED, Label, Samples, Stack, Values, add, merged, signed};
 use super::stacks::{lock_stack, resolve};
-use super::symbolized::{Frame, Symbolized};
+use super::symbolized::{Frame, PprofWriter, Symbolized};
 use super::symbols::{self, Function, Line, Mapping, Naming, Symbols};
 use super::tail_calls;
 use crate::record::sleeps::all_locks_in_use;
@@ -17,59 +18,91 @@ use crate::record::thread::unrecorded;
 use crate::wait::StackId;
 use spanlock_base::settings;
 
-/// The heaviest sample comes first. Only the labels that `keep` accepts tell samples apart.
-pub(super) fn samples(
+/// Writes every sample as soon as it has its locations, and then the tables that they refer to.
+pub(super) fn write_pprof(
+    kind: &Descriptor,
+    samples: &Samples,
+    out: impl io::Write,
+) -> io::Result<()> {
+    let (symbols, callees) = look_up(kind, samples);
+    let comments = explain(kind, samples, &symbols.mappings);
+    let (mut builder, mut writer) = (Builder::new(&symbols, callees), PprofWriter::new(out));
+    for row in builder.rows(kind, samples, |_| true) {
+        writer.write_sample(&builder.sample(kind, row))?;
+    }
+    writer.finish(builder.finish(kind, samples, &comments))
+}
+
+/// The heaviest sample comes first. Only the labels that `keep` accepts tell samples apart. Those that would
+/// take its text beyond about `most_bytes` are folded into one.
+pub(super) fn for_people(
     kind: &Descriptor,
     samples: &Samples,
     keep: fn(&Label) -> bool,
+    most_bytes: usize,
 ) -> Symbolized {
+    let (symbols, callees) = look_up(kind, samples);
+    let mut comments = explain(kind, samples, &symbols.mappings);
+    let mut builder = Builder::new(&symbols, callees);
+    let (mut rows, mut bytes) = (builder.rows(kind, samples, keep), 0);
+    let fits = |((stack, _), _): &&TrimmedRow| {
+        bytes += text_length(&symbols, stack.addresses);
+        bytes <= most_bytes
+    };
+    let kept = rows.iter().take_while(fits).count();
+    let (folded, mut sums) = (rows.len() - kept, [0; 4]);
+    rows.drain(kept..)
+        .for_each(|(_, values)| add(&mut sums, &values));
+    if folded > 0 {
+        rows.push(((builder.trim(&[FOLDED], false), None), sums));
+        comments.push(format!(
+            "{folded} stacks are folded into [smaller stacks]: pprof's format has them"
+        ));
+    }
+    builder.message.sample = Vec::from_iter(rows.into_iter().map(|row| builder.sample(kind, row)));
+    builder.finish(kind, samples, &comments)
+}
+
+/// The names, and what `tail_calls` finds.
+fn look_up(kind: &Descriptor, samples: &Samples) -> (Symbols, HashMap<u64, u64>) {
     let stacks = samples.rows.iter().map(|((stack, _), _)| stack);
     let may_have_jumped = kind.subject == Subject::Locks && all_locks_in_use();
     let callees = tail_calls::callees(stacks.clone().filter(|_| may_have_jumped));
     let entries = Stack::from_iter(callees.values().copied());
-    let symbols = resolve(stacks.chain([&entries]), &samples.names);
-    let trimmed = kind.subject != Subject::Cpu;
-    let comments = explain(kind, samples, &symbols.mappings);
-    let mut builder = Builder::new(&symbols);
-    builder.callees = callees;
-    let rows = samples.rows.iter().map(|((stack, label), values)| {
-        let stack = builder.stack(stack, trimmed);
-        ((stack, label.filter(keep)), *values)
-    });
-    let mut rows: Vec<_> = merged(rows).collect();
-    rows.sort_unstable_by_key(|&(_, row)| Reverse((row[kind.default_type].unsigned_abs(), row)));
-
-    let rows = rows.into_iter().map(|((stack, label), row)| proto::Sample {
-        location_id: stack,
-        value: row[..kind.sample_types.len()].to_vec(),
-        label: Vec::from_iter(label.map(|label| builder.label(label))),
-    });
-    let since_epoch = samples.taken.duration_since(UNIX_EPOCH);
-    let nameless = (symbols.mappings.first()).filter(|program| program.naming != Naming::Full);
-    let untrimmed = nameless.is_some() && trimmed;
-    builder.message = proto::Profile {
-        sample: rows.collect(),
-        sample_type: Vec::from_iter(kind.sample_types.iter().map(|&ty| builder.value_type(ty))),
-        default_sample_type: builder.string(kind.sample_types[kind.default_type].0),
-        period_type: Some(builder.value_type(kind.period_type)),
-        period: signed(samples.period),
-        time_nanos: signed(since_epoch.unwrap_or_default().as_nanos()),
-        duration_nanos: signed(samples.duration.unwrap_or_default().as_nanos()),
-        comment: comments.iter().map(|text| builder.string(text)).collect(),
-        drop_frames: builder.string(if untrimmed { DROP_FRAMES } else { "" }),
-        ..builder.message
-    };
-    // Other libraries keep their real addresses, by which scrapers tell stacks apart.
-    let by_file = (1..).zip(&symbols.mappings).filter(|(id, mapping)| {
-        mapping.naming != Naming::Full && (*id == 1 || mapping.starts_mid_page)
-    });
-    let biases = by_file.map(|(id, mapping)| (id, mapping.bias));
-    Symbolized::new(builder.message, biases.collect())
+    (resolve(stacks.chain([&entries]), &samples.names), callees)
 }
+
+/// With the addresses and separators of the longest format.
+fn text_length(symbols: &Symbols, stack: &[u64]) -> usize {
+    let length =
+        |line: &Line| line.function.name.len() + line.function.file.as_ref().map_or(0, String::len);
+    let frames = |&address: &u64| {
+        symbols
+            .at(address)
+            .1
+            .iter()
+            .map(|line| 24 + length(line))
+            .sum::<usize>()
+    };
+    stack
+        .iter()
+        .map(|address| 16 + frames(address).max(48))
+        .sum()
+}
+
+/// A stack without the frames that a reader has no use for. It borrows, since there may be very many.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Trimmed<'a> {
+    addresses: &'a [u64],
+    /// How many of the first address's frames are left out.
+    inlined: usize,
+}
+
+type TrimmedRow<'a> = ((Trimmed<'a>, Option<Label>), Values);
 
 /// Why a profile is empty, incomplete or without names.
 fn explain(kind: &Descriptor, samples: &Samples, mappings: &[Mapping]) -> Vec<String> {
-    let mut comments = Vec::from_iter(samples.comments.iter().map(|&text| text.to_owned()));
+    let mut comments = Vec::from_iter(samples.comments.iter().map(|text| text.to_string()));
     if samples.rows.is_empty() && comments.is_empty() {
         comments.push(format!("no samples: {}", kind.if_empty));
     }
@@ -79,7 +112,16 @@ fn explain(kind: &Descriptor, samples: &Samples, mappings: &[Mapping]) -> Vec<St
         const OFF: &str = "other libraries' locks are not seen: SPANLOCK_ALL_LOCKS is off";
         comments.push(if settings::all_locks() { UNSEEN } else { OFF }.to_owned());
     }
-    for (index, Mapping { path, naming, .. }) in mappings.iter().enumerate() {
+    for (
+        index,
+        Mapping {
+            path,
+            naming,
+            lacks_lines,
+            ..
+        },
+    ) in mappings.iter().enumerate()
+    {
         let trouble = match naming {
             // System libraries always are stripped, and it is their exported names that matter.
             Naming::Stripped if index == 0 => {
@@ -87,6 +129,9 @@ fn explain(kind: &Descriptor, samples: &Samples, mappings: &[Mapping]) -> Vec<St
             }
             Naming::Unreadable if path != "[vdso]" => {
                 "was replaced or cannot be read, so its frames have no names"
+            }
+            _ if *lacks_lines => {
+                "has no lines here: its debug info would not fit under the memory limit"
             }
             _ => continue,
         };
@@ -108,14 +153,14 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(symbols: &'a Symbols) -> Self {
+    fn new(symbols: &'a Symbols, callees: HashMap<u64, u64>) -> Self {
         let mut builder = Builder {
             symbols,
             message: proto::Profile::default(),
             strings: HashMap::new(),
             functions: HashMap::new(),
             locations: HashMap::new(),
-            callees: HashMap::new(),
+            callees,
         };
         // The format keeps index zero for the empty string.
         builder.string("");
@@ -156,22 +201,91 @@ impl<'a> Builder<'a> {
         proto::Label { key, str, num }
     }
 
-    /// The ids of a stack's locations.
-    fn stack(&mut self, mut stack: &[u64], trim: bool) -> Vec<u64> {
-        let symbols = self.symbols;
-        let origins = |&address: &u64| origins(symbols, address);
-        let to_trim = trim.then(|| origin::frames_to_trim(stack.iter().flat_map(origins)));
-        let mut to_trim = to_trim.unwrap_or(0);
-        while let Some((leaf, callers)) = stack.split_first()
-            && let Some(left) = to_trim.checked_sub(origins(leaf).len())
-        {
-            (stack, to_trim) = (callers, left);
+    /// The heaviest comes first.
+    fn rows<'s>(
+        &self,
+        kind: &Descriptor,
+        samples: &'s Samples,
+        keep: fn(&Label) -> bool,
+    ) -> Vec<TrimmedRow<'s>> {
+        let rows = samples.rows.iter().map(|((stack, label), values)| {
+            let stack = self.trim(stack, kind.subject != Subject::Cpu);
+            ((stack, label.filter(keep)), *values)
+        });
+        let mut rows: Vec<_> = merged(rows).collect();
+        rows.sort_unstable_by_key(|&(_, row)| {
+            Reverse((row[kind.default_type].unsigned_abs(), row))
+        });
+        rows
+    }
+
+    fn sample(&mut self, kind: &Descriptor, ((stack, label), values): TrimmedRow) -> proto::Sample {
+        proto::Sample {
+            location_id: self.locations(stack),
+            value: values[..kind.sample_types.len()].to_vec(),
+            label: Vec::from_iter(label.map(|label| self.label(label))),
         }
-        let jumper = (stack.first().filter(|_| to_trim == 0)).and_then(|call| self.jumper(*call));
-        let location = |&address| self.location(address, std::mem::take(&mut to_trim));
+    }
+
+    fn finish(
+        mut self,
+        kind: &Descriptor,
+        samples: &Samples,
+        comments: &'a [String],
+    ) -> Symbolized {
+        let mappings = &self.symbols.mappings;
+        let since_epoch = samples.taken.duration_since(UNIX_EPOCH);
+        let nameless = mappings
+            .first()
+            .filter(|program| program.naming != Naming::Full);
+        let untrimmed = nameless.is_some() && kind.subject != Subject::Cpu;
+        let message = proto::Profile {
+            sample_type: Vec::from_iter(kind.sample_types.iter().map(|&ty| self.value_type(ty))),
+            default_sample_type: self.string(kind.sample_types[kind.default_type].0),
+            period_type: Some(self.value_type(kind.period_type)),
+            period: signed(samples.period),
+            time_nanos: signed(since_epoch.unwrap_or_default().as_nanos()),
+            duration_nanos: signed(samples.duration.unwrap_or_default().as_nanos()),
+            comment: comments.iter().map(|text| self.string(text)).collect(),
+            drop_frames: self.string(if untrimmed { DROP_FRAMES } else { "" }),
+            ..self.message
+        };
+        // Other libraries keep their real addresses, by which scrapers tell stacks apart.
+        let by_file = (1..).zip(mappings).filter(|(id, mapping)| {
+            mapping.naming != Naming::Full && (*id == 1 || mapping.starts_mid_page)
+        });
+        Symbolized::new(
+            message,
+            by_file.map(|(id, mapping)| (id, mapping.bias)).collect(),
+        )
+    }
+
+    fn trim<'s>(&self, mut addresses: &'s [u64], trim: bool) -> Trimmed<'s> {
+        let origins = |&address: &u64| origins(self.symbols, address);
+        let to_trim = trim.then(|| origin::frames_to_trim(addresses.iter().flat_map(origins)));
+        let mut inlined = to_trim.unwrap_or(0);
+        while let Some((leaf, callers)) = addresses.split_first()
+            && let Some(left) = inlined.checked_sub(origins(leaf).len())
+        {
+            (addresses, inlined) = (callers, left);
+        }
+        Trimmed { addresses, inlined }
+    }
+
+    /// The ids of a stack's locations.
+    fn locations(
+        &mut self,
+        Trimmed {
+            addresses,
+            mut inlined,
+        }: Trimmed,
+    ) -> Vec<u64> {
+        let jumper =
+            (addresses.first().filter(|_| inlined == 0)).and_then(|call| self.jumper(*call));
+        let location = |&address| self.location(address, std::mem::take(&mut inlined));
         jumper
             .into_iter()
-            .chain(stack.iter().map(location))
+            .chain(addresses.iter().map(location))
             .collect()
     }
 
@@ -261,9 +375,9 @@ pub(super) fn outlines(stacks: &[Stack]) -> Vec<Vec<Frame>> {
 }
 
 fn name(stacks: &[Stack], symbols: &Symbols, trim: bool) -> Vec<Vec<Frame>> {
-    let mut builder = Builder::new(symbols);
+    let mut builder = Builder::new(symbols, HashMap::new());
     builder.message.sample = Vec::from_iter(stacks.iter().map(|stack| proto::Sample {
-        location_id: builder.stack(stack, trim),
+        location_id: builder.locations(builder.trim(stack, trim)),
         ..Default::default()
     }));
     let profile = Symbolized::new(builder.message, HashMap::new());

@@ -98,6 +98,14 @@ impl ThreadId {
     }
 }
 
+/// Whether the first thread has called `pthread_exit`, after which the kernel shows no executable. Asking
+/// takes no file descriptor.
+pub(crate) fn main_has_ended() -> bool {
+    let is_missing =
+        |link| fs::read_link(link).is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
+    is_missing("/proc/self/exe") && !is_missing("/proc/self")
+}
+
 /// Reads `id (name) state ...`, in which the 32nd field is the mask of blocked signals.
 fn parse_stat(stat: &str) -> Option<Status> {
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;

@@ -5,9 +5,12 @@
 use spanlock_base::{settings, stderr};
 
 spanlock_base::at_load!(Parts, {
+    let ignore = |name: &[u8]| stderr::warn(&[name, b" needs the `profile` feature; ignoring it"]);
     if settings::profile_dir_from_environment().is_some() {
-        let name = settings::PROFILE_DIR.as_bytes();
-        stderr::warn(&[name, b" needs the `profile` feature; ignoring it"]);
+        ignore(settings::PROFILE_DIR.as_bytes());
+    }
+    if settings::profile_interval().is_some() {
+        ignore(b"SPANLOCK_PROFILE_INTERVAL");
     }
 });
 

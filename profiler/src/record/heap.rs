@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use spanlock_base::clock::{self, Nanos};
 use spanlock_base::settings;
 
 use super::sampling::{self, BlockWeight};
 use super::tables::blocks::Blocks;
+use super::tables::peak::{Counter, Total};
 use super::tables::table::{Entry, Table};
 use super::thread;
 
@@ -14,13 +16,16 @@ use super::thread;
 const RECHECK_DISTANCE: usize = 512 << 10;
 
 /// Objects and bytes allocated, then objects and bytes in use.
-type Counters = [AtomicU64; 4];
+type Counters = [[AtomicU64; 2]; 4];
 
-/// Stacks, and sites whose key is a stack's id and a size label. Locks have a table of their own,
+/// Stacks, and sites whose key is one word with a size label and a stack's id. Locks have a table of their own,
 /// which a program with countless allocation stacks cannot fill.
 static TABLE: Table = Table::new();
 /// The site of the samples whose own site could not be kept.
-static LOST: Counters = [const { AtomicU64::new(0) }; 4];
+static LOST: Counters = [const { [const { AtomicU64::new(0) }; _] }; _];
+/// The bytes in use at all sites, and when that was last at its highest.
+static IN_USE: Total = Total::new();
+static PEAK_TIME: AtomicU64 = AtomicU64::new(0);
 /// For each block: its site's id (zero for `LOST`), and its weight in objects and in bytes.
 static BLOCKS: Blocks = Blocks::new();
 static BLOCKS_OVERFLOWED: AtomicBool = AtomicBool::new(false);
@@ -63,8 +68,11 @@ pub fn allocated(address: usize, size: usize) -> bool {
     if interval == 0 || address == 0 || thread::is_unrecorded() {
         return false;
     }
-    let site = thread::intern_stack(&TABLE)
-        .and_then(|stack| TABLE.intern(&[stack.word(), sampling::size_label(size)], LOST.len()));
+    let site = thread::intern_stack(&TABLE).and_then(|stack| {
+        // A label has at most four significant bits, so a float holds it exactly.
+        let label = u64::from((sampling::size_label(size) as f32).to_bits());
+        TABLE.intern(&[label << 32 | stack.word()], LOST.as_flattened().len())
+    });
     // A countdown from before the interval was raised stands for no more than the old interval.
     let interval = match INTERVALS.with(Cell::get) {
         [0, _] => interval,
@@ -73,12 +81,16 @@ pub fn allocated(address: usize, size: usize) -> bool {
     let BlockWeight { objects, bytes } = sampling::weigh_block(size, interval);
     let site_id = site.map_or(0, |site| site.id.word());
     let kept = BLOCKS.insert(address as u64, [site_id, objects, bytes]);
+    let follows = IN_USE.add(if kept { bytes } else { 0 });
+    if follows.is_none() {
+        PEAK_TIME.fetch_max(clock::now().0, Relaxed);
+    }
     let [allocated_objects, allocated_bytes, live_objects, live_bytes] = counters(site);
-    allocated_objects.fetch_add(objects, Relaxed);
-    allocated_bytes.fetch_add(bytes, Relaxed);
+    allocated_objects.add(objects, follows);
+    allocated_bytes.add(bytes, follows);
     if kept {
-        live_objects.fetch_add(objects, Relaxed);
-        live_bytes.fetch_add(bytes, Relaxed);
+        live_objects.add(objects, follows);
+        live_bytes.add(bytes, follows);
     } else {
         BLOCKS_OVERFLOWED.store(true, Relaxed);
     }
@@ -90,8 +102,9 @@ pub fn allocated(address: usize, size: usize) -> bool {
 pub fn freed(address: usize) {
     if let Some([site, objects, bytes]) = BLOCKS.remove(address as u64) {
         let [.., live_objects, live_bytes] = counters(TABLE.get(site));
-        live_objects.fetch_sub(objects, Relaxed);
-        live_bytes.fetch_sub(bytes, Relaxed);
+        let follows = IN_USE.add(bytes.wrapping_neg());
+        live_objects.add(objects.wrapping_neg(), follows);
+        live_bytes.add(bytes.wrapping_neg(), follows);
     }
 }
 
@@ -118,21 +131,39 @@ pub(crate) fn blocks_overflowed() -> bool {
     BLOCKS_OVERFLOWED.load(Relaxed)
 }
 
-fn counters(site: Option<Entry<'static>>) -> &'static Counters {
-    site.and_then(|site| site.counters.first_chunk())
-        .unwrap_or(&LOST)
+/// When the bytes in use were at their highest, if there have been any.
+pub(crate) fn peak_time() -> Option<Nanos> {
+    Some(Nanos(PEAK_TIME.load(Relaxed))).filter(|time| time.0 != 0)
+}
+
+fn counters(site: Option<Entry<'static>>) -> [Counter<'static>; 4] {
+    let own: Option<&Counters> = site.and_then(|site| site.counters.as_chunks().0.first_chunk());
+    own.unwrap_or(&LOST).each_ref().map(Counter)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Moment {
+    Now,
+    Peak,
 }
 
 /// Shows `visit` each site's stack, size label and counters. The lost samples have no stack, and size zero.
-pub(crate) fn for_each_site(mut visit: impl FnMut(Option<Entry>, u64, [u64; 4])) {
+pub(crate) fn for_each_site(moment: Moment, mut visit: impl FnMut(Option<Entry>, u64, [u64; 4])) {
+    let peak = IN_USE.epoch();
     let mut show = |site: Option<Entry<'static>>| {
-        let mut key = site.iter().flat_map(Entry::key);
-        let stack = key.next().and_then(|stack| TABLE.get(stack));
+        let key = site.and_then(|site| site.key().next()).unwrap_or(0);
+        let (stack, label) = (
+            TABLE.get(key & u64::from(u32::MAX)),
+            f32::from_bits((key >> 32) as u32),
+        );
         let [objects, bytes, live_objects, live_bytes] =
-            counters(site).each_ref().map(|value| value.load(Relaxed));
+            counters(site).map(|counter| match moment {
+                Moment::Now => counter.now(),
+                Moment::Peak => counter.at(peak),
+            });
         let whole = |objects: u64| objects.saturating_add(sampling::OBJECT / 2) / sampling::OBJECT;
         let values = [whole(objects), bytes, whole(live_objects), live_bytes];
-        visit(stack, key.next().unwrap_or(0), values);
+        visit(stack, label as u64, values);
     };
     TABLE.for_each(|entry| {
         if !entry.counters.is_empty() {
@@ -152,7 +183,7 @@ mod tests {
             next_interval();
             assert!(allocated(0x1000, 8));
             let mut weight = 0;
-            for_each_site(|_, _, [.., in_use]| weight += in_use);
+            for_each_site(Moment::Now, |_, _, [.., in_use]| weight += in_use);
             freed(0x1000);
             weight
         };

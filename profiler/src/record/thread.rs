@@ -18,7 +18,7 @@ spanlock_base::local! {
 }
 
 #[inline]
-pub(super) fn is_unrecorded() -> bool {
+pub(crate) fn is_unrecorded() -> bool {
     UNRECORDED.with(Cell::get)
 }
 

@@ -59,14 +59,42 @@ pub(super) fn totals(stats: &Stats) -> impl Iterator<Item = Figure> {
         stats.resident(),
         "All that the allocator and profiler hold.",
     );
-    let huge = |bytes| {
-        figure(
+    let known = [
+        (
+            "not_ours",
+            stats.not_ours(),
+            "The rest of the process: C libraries' memory, stacks, code and mapped files.",
+        ),
+        (
+            "process",
+            stats.process_resident,
+            "All that the process has resident.",
+        ),
+        (
+            "peak",
+            stats.process_peak,
+            "The most that the process has had resident.",
+        ),
+        (
+            "limit",
+            stats.memory_limit,
+            "What the allocator keeps within: the cgroup's limit, or SPANLOCK_MEMORY_LIMIT.",
+        ),
+        (
             "huge_pages",
-            bytes,
+            stats.huge_pages,
             "Anonymous memory on huge pages, in the whole process.",
-        )
-    };
-    [resident].into_iter().chain(stats.huge_pages.map(huge))
+        ),
+    ];
+    let known = known
+        .into_iter()
+        .filter_map(|(name, bytes, about)| Some(figure(name, bytes?, about)));
+    [resident].into_iter().chain(known)
+}
+
+/// Whether more is not ours than code and stacks usually explain.
+pub(super) fn much_is_not_ours(stats: &Stats) -> bool {
+    stats.not_ours() > Some((stats.resident() / 3).max(32 << 20))
 }
 
 pub(super) fn size(bytes: usize) -> String {

@@ -87,6 +87,7 @@ fn index_row(kind: &Descriptor) -> String {
         Scope::Window if cfg!(feature = "cpu") => (next, link("?seconds=10", "pprof of next 10 s")),
         Scope::Window => ("needs the <code>cpu</code> feature".into(), String::new()),
         Scope::Instant => (link("?format=svg", "now"), forms),
+        Scope::Past => (link("?format=svg", "at the peak"), forms),
         Scope::Level => (link("?format=svg", "now") + &next, forms),
         Scope::SinceStart => (link("?format=svg", "since start") + &next, forms),
     };
@@ -121,10 +122,10 @@ pub(super) fn threads(view: &Threads, style: Style) -> Response {
 }
 
 pub(super) fn memory(style: Style) -> Response {
-    const SCOPE: &str = "These figures cover spanlock's allocator and profiler. The process \
-        also has stacks, code, mapped files, and whatever other allocators hold.";
-    const HEAP: &str =
-        r#"The <a href="pprof/heap?format=svg">heap profile</a> shows who allocated what is live."#;
+    const NOT_OURS: &str = "Much is not ours. If C or C++ libraries allocated it, the preload \
+        (libspanlock_preload.so) can profile it.";
+    const HEAP: &str = r#"The <a href="pprof/heap?format=svg">heap profile</a> shows who allocated what
+is live, and the <a href="pprof/peak?format=svg">peak profile</a> who had when the most was."#;
 
     let stats = spanlock_allocator::stats();
     let figures = memory::parts(&stats)
@@ -140,12 +141,16 @@ pub(super) fn memory(style: Style) -> Response {
             },
         )
         .collect();
+    let hint = |before| match memory::much_is_not_ours(&stats) {
+        true => format!("{before}{NOT_OURS}\n"),
+        false => String::new(),
+    };
     match style {
-        Style::Text => Response::ok(PLAIN_TEXT, format!("{rows}\n{SCOPE}\n")),
+        Style::Text => Response::ok(PLAIN_TEXT, rows + &hint("\n")),
         Style::Html => page(
             "Memory",
             "",
-            &format!("<table>\n{rows}</table>\n<p>{SCOPE}\n<p>{HEAP}\n"),
+            &format!("<table>\n{rows}</table>\n{}<p>{HEAP}\n", hint("<p>")),
         ),
     }
 }

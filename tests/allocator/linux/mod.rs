@@ -1,12 +1,15 @@
 //! Lists the cases, and runs each in a child.
 
 mod blocks;
+mod density;
 mod footprint;
 mod hosts;
 mod kernel;
+mod limit;
 mod processes;
 mod release;
 mod requests;
+mod reuse;
 mod sandbox;
 mod scheduling;
 mod shadow;
@@ -107,12 +110,15 @@ macro_rules! cases {
 }
 use cases;
 
-const GROUPS: [&[Case]; 8] = [
+const GROUPS: [&[Case]; 11] = [
+    density::CASES,
     footprint::CASES,
     hosts::CASES,
+    limit::CASES,
     processes::CASES,
     release::CASES,
     requests::CASES,
+    reuse::CASES,
     sandbox::CASES,
     scheduling::CASES,
     shadow::CASES,

@@ -4,8 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
-use super::blocks::{Block, mixed_heap};
+use super::blocks::{Block, heap_of, mixed_heap};
 use super::can_check_huge_pages;
 use super::kernel::{self, KIB, MIB, Watch};
 
@@ -13,6 +14,8 @@ super::cases![
     Native a_fork_among_allocating_threads_leaves_both_sides_working,
     Native a_daemon_gives_back_the_heap_that_it_inherited,
     Native a_child_that_allocates_a_little_stays_alone,
+    Native a_worker_that_only_reads_shares_its_parents_heap,
+    Native huge_pages_are_mended_once_the_child_is_gone,
     Glibc the_heap_may_grow_in_a_callback_of_the_loader_beside_dlopen,
     Always fork_handlers_may_allocate,
     Always a_blocked_signal_always_reaches_its_waiter,
@@ -93,12 +96,62 @@ fn a_child_that_allocates_a_little_stays_alone() {
     });
 }
 
+fn a_worker_that_only_reads_shares_its_parents_heap() {
+    // As under the preload.
+    spanlock_allocator::raw::set_small_heap(64 * MIB);
+    spanlock::settings::set_release_delay(Duration::from_millis(100));
+    let loaded = heap_of(150 * MIB, || 4 * KIB);
+    in_child(|| {
+        for _ in 0..150 {
+            drop(heap_of(2 * MIB, || 4 * KIB));
+            thread::sleep(Duration::from_millis(10));
+        }
+        assert_eq!(kernel::threads(), 2);
+        loaded.iter().for_each(Block::check);
+        kernel::assert_at_most(
+            kernel::field("/proc/self/smaps_rollup", "Private_Dirty:") * KIB,
+            8 * MIB,
+        );
+        assert!(spanlock::stats().live >= 149 * MIB);
+    });
+}
+
+fn huge_pages_are_mended_once_the_child_is_gone() {
+    let mut heap = heap_of(64 * MIB, || 4 * KIB);
+    heap.push(Block::new(64 * MIB));
+    // Linux has been able to collapse on request since 6.1.
+    let can_collapse =
+        unsafe { libc::madvise(heap.last().unwrap().start.cast(), 2 * MIB, 25) } == 0;
+    if !can_check_huge_pages() || !can_collapse {
+        return super::report_skipped("it needs MADV_COLLAPSE");
+    }
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        unsafe { libc::_exit(libc::sleep(100) as i32) };
+    }
+    let heap = Vec::from_iter(heap.into_iter().map(|block| block.filled(7)));
+    thread::sleep(Duration::from_secs(1));
+    kernel::assert_at_most(kernel::on_huge_pages(), 64 * MIB);
+    unsafe {
+        (
+            libc::kill(child, libc::SIGKILL),
+            libc::waitpid(child, &mut 0, 0),
+        )
+    };
+    let mended = (0..300).any(|_| {
+        thread::sleep(Duration::from_millis(100));
+        kernel::on_huge_pages() >= 120 * MIB
+    });
+    assert!(mended, "{}", spanlock::stats());
+    heap.iter().for_each(Block::check);
+}
+
 /// `dlopen` then holds a lock that `pthread_create` needs, and waits for the callback to return.
 fn the_heap_may_grow_in_a_callback_of_the_loader_beside_dlopen() {
     static INSIDE: Barrier = Barrier::new(2);
     extern "C" fn grow(_: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> i32 {
         INSIDE.wait();
-        thread::sleep(std::time::Duration::from_millis(300));
+        thread::sleep(Duration::from_millis(300));
         drop(mixed_heap(64 * MIB, 16, 9));
         1
     }
@@ -164,7 +217,7 @@ fn the_background_thread_does_not_keep_the_process_alive() {
         if unsafe { libc::waitpid(pid, &mut status, libc::WNOHANG) } == pid {
             return assert_eq!(status, 0);
         }
-        thread::sleep(std::time::Duration::from_millis(100));
+        thread::sleep(Duration::from_millis(100));
     }
     unsafe { libc::kill(pid, libc::SIGKILL) };
     panic!("the child lives on");

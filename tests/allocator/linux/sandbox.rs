@@ -64,6 +64,7 @@ const HARDENED: &[c_long] = {
         SYS_set_robust_list,
         SYS_sigaltstack,
         SYS_statx,
+        SYS_waitid,
         SYS_write,
     ]
 };
@@ -119,6 +120,8 @@ fn without_proc_barely_touched_blocks_stay_out_of_memory() {
 /// A program that believes it has one thread may close any descriptor, or count on the lowest being free.
 fn the_background_thread_opens_no_file() {
     spanlock::settings::set_release_delay(Duration::from_millis(40));
+    // The filter is this thread's too, which would read the limit as the heap grows.
+    spanlock::settings::set_memory_limit(spanlock::settings::MemoryLimit::Off);
     let _small = heap_of(8 * MIB, || 4 * KIB);
     let before = kernel::threads();
     let mut status = std::fs::File::open("/proc/self/status").unwrap();

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::magazine::{Magazine, Refused};
+use super::quota;
 use crate::corruption::{Corruption, require};
 use crate::heap::central::bin;
 use crate::heap::layout::{BinId, CLASSES, Class, Linked, Links, Region, Run, SLICE, Shard};
@@ -46,6 +47,30 @@ struct State {
     limits: [Limit; CLASSES],
     /// How many of each magazine's oldest blocks another thread took. The owner has yet to forget them.
     taken: [u16; CLASSES],
+}
+
+impl State {
+    fn set_limit(&mut self, class: Class, limit: Limit) {
+        let old = std::mem::replace(&mut self.limits[class.index()], limit);
+        quota::change_claim(old.blocks() * class.size(), limit.blocks() * class.size());
+    }
+
+    /// What the quota leaves of the limit that `change` asks for.
+    #[inline]
+    fn granted(&self, class: Class, change: impl FnOnce(Limit) -> Limit) -> Limit {
+        let now = self.limits[class.index()];
+        match change(now) {
+            wanted if wanted.blocks() <= now.blocks() => wanted,
+            wanted => quota::get().grant(class, now, wanted),
+        }
+    }
+
+    fn claimed(&self) -> usize {
+        let claims = Class::all().zip(self.limits);
+        claims
+            .map(|(class, limit)| limit.blocks() * class.size())
+            .sum()
+    }
 }
 
 #[repr(C)]
@@ -140,10 +165,11 @@ impl Cache {
     fn reopen(&self, state: &mut State) {
         os::debug_check(self.is_own(), "another's cache opened", self.run.start);
         state.phase = Phase::Open;
+        let greedy = quota::get().is_greedy(state.claimed());
         for (class, magazine) in Class::all().zip(&self.magazines) {
             magazine.forget_oldest(std::mem::take(&mut state.taken[class.index()]).into());
-            let limit = &mut state.limits[class.index()];
-            *limit = limit.after_round();
+            let limit = state.limits[class.index()].after_round(greedy);
+            state.set_limit(class, limit);
             self.flush(class, limit.blocks());
             magazine.open(limit.blocks());
         }
@@ -158,13 +184,13 @@ impl Cache {
         let magazine = &self.magazines[class.index()];
         loop {
             let (block, bin) = self.with_open(|state, _| {
-                let (shard, limit) = (state.shard, &mut state.limits[class.index()]);
+                let shard = state.shard;
                 let bin = BinId { shard, class };
                 if magazine.len() == 0 {
-                    let grown = limit.after_miss(class);
-                    magazine.refill(grown.blocks() / 2, |slots| bin::take(bin, slots));
+                    let grown = state.granted(class, |limit| limit.after_miss(class));
+                    magazine.refill((grown.blocks() / 2).max(1), |slots| bin::take(bin, slots));
                     if magazine.len() != 0 {
-                        *limit = grown;
+                        state.set_limit(class, grown);
                         magazine.open(grown.blocks());
                     }
                 }
@@ -174,23 +200,18 @@ impl Cache {
             if block.is_some() {
                 return block.map(Address);
             }
-            if policy::reclaims_before_growth(DENSE.held_bytes())
-                && DENSE.would_grow(class.span_len())
-            {
-                self.with_open(|state, _| self.reclaim(state));
-            }
-            bin::grow(bin)?;
+            bin::grow(bin, || self.with_open(|_, _| self.reclaim()))?;
         }
     }
 
-    /// Gives the pool what the thread's classes keep for later.
+    /// Gives back what the thread's classes keep for later.
     #[cold]
-    fn reclaim(&self, &State { shard, limits, .. }: &State) {
-        for class in Class::all().filter(|class| limits[class.index()].blocks() != 0) {
-            if self.magazines[class.index()].len() * class.size() >= policy::WORTH_RECLAIMING {
+    fn reclaim(&self) {
+        let held = DENSE.held_bytes();
+        for (class, magazine) in Class::all().zip(&self.magazines) {
+            if policy::is_worth_reclaiming(class, magazine.len(), held) {
                 self.flush(class, 0);
             }
-            bin::trim(BinId { shard, class });
         }
     }
 
@@ -207,11 +228,16 @@ impl Cache {
                 if refusal == Refused::Repeated {
                     os::fatal("double free", block);
                 }
-                let limit = &mut state.limits[class.index()];
-                *limit = limit.after_overflow(class, pages::is_draining());
+                let limit =
+                    state.granted(class, |it| it.after_overflow(class, pages::is_draining()));
+                state.set_limit(class, limit);
                 magazine.open(limit.blocks());
                 if magazine.len() >= limit.blocks() {
                     *freed |= self.flush(class, limit.blocks() / 2);
+                }
+                if limit.blocks() == 0 {
+                    // SAFETY: the caller gives up a block of this class.
+                    return *freed |= unsafe { bin::give_back(class, &[block.0.into()]) };
                 }
             }
         });
@@ -261,6 +287,8 @@ impl Cache {
     /// The owner cannot pop, and every pop that it made is visible.
     unsafe fn take_blocks(&self, state: &mut State) {
         state.phase = Phase::Emptied;
+        quota::change_claim(state.claimed(), 0);
+        state.limits = [Limit::default(); _];
         for (class, blocks) in self.blocks(state.taken) {
             state.taken[class.index()] += blocks.len() as u16;
             // SAFETY: a magazine holds free blocks of its class, and `taken` keeps the owner off these.

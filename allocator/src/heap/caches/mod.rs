@@ -2,6 +2,7 @@
 
 mod cache;
 mod magazine;
+mod quota;
 pub mod registry;
 
 pub use {cache::Cache, magazine::Magazine};

@@ -1,6 +1,7 @@
 //! The list of all caches, through which idle threads give their blocks back.
 
 use super::cache::{Cache, Round};
+use super::quota;
 use crate::corruption::Corruption;
 use crate::heap::central::bin;
 use crate::heap::layout::{List, SHARDS, Shard};
@@ -37,6 +38,7 @@ impl Registry {
     fn remove(&mut self, cache: &'static Cache) {
         self.caches.remove(cache);
         self.len -= 1;
+        quota::set_caches(self.len);
         if let Some(shard) = cache.settled_shard() {
             self.threads[usize::from(shard.0) % SHARDS] -= 1;
         }
@@ -61,6 +63,7 @@ pub fn create() -> Option<&'static Cache> {
     bin::open_shard(shard);
     registry.caches.push_back(cache);
     registry.len += 1;
+    quota::set_caches(registry.len);
     Some(cache)
 }
 
@@ -77,8 +80,9 @@ pub unsafe fn destroy(cache: &'static Cache) {
 
 /// Moves a thread to the quietest shard. Call once for a cache.
 pub fn settle(cache: &Cache) {
+    let processors = quota::count_processors();
     let mut registry = lock();
-    let shard = cache.settle(|current| policy::quietest_shard(&registry.threads, current));
+    let shard = cache.settle(|now| policy::quietest_shard(&registry.threads, now, processors));
     registry.threads[usize::from(shard.0) % SHARDS] += 1;
     bin::open_shard(shard);
 }

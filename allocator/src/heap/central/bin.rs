@@ -1,30 +1,43 @@
 //! Bins: the spans of one class, shared by the threads of a shard.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
+use super::density;
 use crate::corruption::Corruption;
-use crate::heap::layout::{BinId, CLASSES, Class, SHARDS, Shard, Slot, Span, Spans};
+use crate::heap::layout::{
+    BinId, CLASSES, Class, Run, SHARDS, Shard, Slices, Slot, Span, Spans, bits,
+};
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{self, Address, Fork};
-use crate::heap::pages::{DENSE, Store, Totals};
-use crate::heap::policy::{self, Outcome, Plan};
+use crate::heap::pages::{DENSE, Pool, SPARSE, Store, Totals, Usage};
+use crate::heap::policy::{self, Group, Outcome, Plan};
 
 static BINS: [[CachePadded<InnerLock<Spans>>; CLASSES]; SHARDS + 1] =
     [const { [const { CachePadded::new(InnerLock::new(Spans::EMPTY)) }; _] }; _];
 /// The last shard that a thread has used. The rest are untouched memory, and should stay so.
 static LAST_SHARD: AtomicU8 = AtomicU8::new(0);
+/// For each shard, the classes in which a free has left an empty span. It is only a hint.
+static EMPTIED: [AtomicU64; SHARDS + 1] = [const { AtomicU64::new(0) }; _];
+const _: () = assert!(CLASSES <= 64);
 
 /// Call before a shard is used, under a lock that a fork takes before the bins'.
 pub fn open_shard(shard: Shard) {
     LAST_SHARD.fetch_max(shard.0, Relaxed);
 }
 
+fn shards() -> impl Iterator<Item = Shard> {
+    ((0..=LAST_SHARD.load(Relaxed)).map(Shard)).chain([Shard::SAMPLED])
+}
+
 fn all() -> impl Iterator<Item = BinId> {
-    let shards = (0..=LAST_SHARD.load(Relaxed)).map(Shard);
-    (shards.chain([Shard::SAMPLED]))
-        .flat_map(|shard| Class::all().map(move |class| BinId { shard, class }))
+    shards().flat_map(|shard| Class::all().map(move |class| BinId { shard, class }))
+}
+
+#[inline(always)]
+fn emptied(shard: Shard) -> &'static AtomicU64 {
+    &EMPTIED[usize::from(shard.0).min(SHARDS)]
 }
 
 #[inline(always)]
@@ -41,28 +54,65 @@ pub fn take(bin: BinId, slots: &[Slot]) -> usize {
 pub fn take_one(shard: Shard, class: Class) -> Option<Address> {
     let (bin, slots) = (BinId { shard, class }, [Slot::default()]);
     while take(bin, &slots) == 0 {
-        grow(bin)?;
+        grow(bin, || ())?;
     }
     Some(Address(slots[0].load(Relaxed)))
 }
 
-/// Adds empty spans. Call with no lock held.
-pub fn grow(bin: BinId) -> Option<()> {
+/// Adds empty spans. Before that takes new memory, the caller may `reclaim` some. Call with no lock held.
+pub fn grow(bin: BinId, reclaim: impl FnOnce()) -> Option<()> {
     let most = policy::bin_growth(bin.class, spans(bin).lock(&locks::BIN).blocks_out());
-    let run = DENSE.allocate_spans(bin.class.span_len(), most)?.run();
+    let run = reuse(bin.class, most).or_else(|| {
+        reclaim();
+        let trimmed = trim_emptied().then(|| reuse(bin.class, most));
+        trimmed.flatten().or_else(|| allocate(bin.class, most))
+    })?;
     // SAFETY: the pool gave us the run, a whole number of spans long.
     let mut new = unsafe { Spans::cut(run, bin) };
     spans(bin).lock(&locks::BIN).take_empty_spans_of(&mut new);
     Some(())
 }
 
-/// Gives the bin's empty spans to the pool.
-pub fn trim(bin: BinId) {
+fn reuse(class: Class, most: Slices) -> Option<Run> {
+    let (pool, usage) = match class.size() {
+        ..policy::LEAST_GUESSED => (&DENSE, Usage::Filled),
+        size => (
+            density::pool_to_reuse(Group::of(size, false))?,
+            Usage::Unknown,
+        ),
+    };
+    Some(pool.reuse_spans(class.span_len(), most, usage)?.run())
+}
+
+fn allocate(class: Class, most: Slices) -> Option<Run> {
+    let (len, group) = (class.span_len(), Group::of(class.size(), false));
+    if class.size() < policy::LEAST_GUESSED || density::expects_filling(group, most.bytes()) {
+        return Some(DENSE.allocate_spans(len, most, Usage::Filled)?.run());
+    }
+    let run = SPARSE.allocate_spans(len, most, Usage::Unknown)?.run();
+    density::offer_probe(group, run.start, run.len.bytes());
+    Some(run)
+}
+
+/// Gives the pools the spans that frees have emptied, and returns whether there may have been any.
+pub fn trim_emptied() -> bool {
+    let flagged = shards().filter(|&shard| emptied(shard).load(Relaxed) != 0);
+    let bins = flagged.flat_map(|shard| {
+        let classes = bits::positions(emptied(shard).swap(0, Relaxed).into());
+        (classes.filter_map(Class::from_index)).map(move |class| BinId { shard, class })
+    });
+    bins.map(trim).count() > 0
+}
+
+/// Gives the bin's empty spans to their pools.
+fn trim(bin: BinId) {
     let mut empty = Spans::EMPTY;
     empty.take_empty_spans_of(&mut spans(bin).lock(&locks::BIN));
-    if empty.empty_spans() > 0 {
-        // SAFETY: spans come from the dense pool, and these have no blocks out.
-        unsafe { DENSE.free(empty.dissolve()) };
+    let mut runs = empty.dissolve().peekable();
+    while let Some(pool) = runs.peek().map(|&run| Pool::of(run)) {
+        let its_own = std::iter::from_fn(|| runs.next_if(|&run| std::ptr::eq(Pool::of(run), pool)));
+        // SAFETY: these spans came from that pool, and have no blocks out.
+        unsafe { pool.free(its_own) };
     }
 }
 
@@ -88,6 +138,10 @@ pub unsafe fn give_back(class: Class, mut slots: &[Slot]) -> bool {
             drop(spans);
             trim(bin);
             trimmed = true;
+        } else if spans.empty_spans() > 0
+            && emptied(bin.shard).load(Relaxed) >> class.index() & 1 == 0
+        {
+            emptied(bin.shard).fetch_or(1 << class.index(), Relaxed);
         }
     }
     trimmed

@@ -2,10 +2,10 @@
 
 use super::{bin, density};
 use crate::heap::layout::directory::{self, Mapping};
-use crate::heap::layout::{CHUNK, Class, Region, Run, SLICE, Shard, Slices, Span, Tag};
+use crate::heap::layout::{CHUNK, Class, PoolId, Region, Run, SLICE, Shard, Slices, Span, Tag};
 use crate::heap::os::{self, Address};
-use crate::heap::pages::{self, DENSE, DOORBELL, Pool, Reasons, SPARSE, Usage, mapping};
-use crate::heap::policy::{self, MAPPING_CHARGE};
+use crate::heap::pages::{self, DENSE, DOORBELL, Pool, Reasons, SPARSE, Usage, mapping, room};
+use crate::heap::policy::{self, Group};
 
 /// What the caller means to do with a block that is not small.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,24 +36,32 @@ pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock>
 pub fn allocate_sampled(class: Class) -> Option<NewBlock> {
     match policy::sampled_class(class) {
         Some(class) => Some((bin::take_one(Shard::SAMPLED, class)?, false)),
-        None => allocate_run(class.size(), SLICE, Purpose::Filled),
+        None => allocate_run(class.size(), SLICE, Purpose::Plain),
     }
 }
 
 fn allocate_run(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
-    let len = Slices::covering(size);
+    let (len, group) = (
+        Slices::covering(size),
+        Group::of(size, purpose == Purpose::Zeroed),
+    );
+    let is_guessed = matches!(purpose, Purpose::Plain | Purpose::Zeroed);
+    let pool = if is_guessed {
+        density::pool_to_reuse(group)
+    } else {
+        Some(&DENSE)
+    };
+    let reused = pool.and_then(|pool| {
+        (pool.reuse(len, align)).or_else(|| bin::trim_emptied().then(|| pool.reuse(len, align))?)
+    });
     let grant = match purpose {
+        _ if reused.is_some() => reused,
         Purpose::Filled => DENSE.allocate(len, align, Usage::Filled),
-        Purpose::Growing => DENSE.allocate(len, align, Usage::Unknown),
-        Purpose::Zeroed => SPARSE.allocate(len, align, Usage::Unknown),
-        Purpose::Plain => DENSE.reuse(len, align).or_else(|| {
-            if density::expects_filling(size) {
-                return DENSE.allocate(len, align, Usage::Unknown);
-            }
-            let probe = SPARSE.allocate(len, align, Usage::Unknown)?;
-            density::credit().offer_probe(probe.run().start, len.bytes());
-            Some(probe)
-        }),
+        _ if !is_guessed || density::expects_filling(group, len.bytes()) => {
+            DENSE.allocate(len, align, Usage::Unknown)
+        }
+        _ => (SPARSE.allocate(len, align, Usage::Unknown))
+            .inspect(|probe| density::offer_probe(group, probe.run().start, size)),
     }?;
     let run = grant.run();
     // SAFETY: the pool gave us the run.
@@ -63,35 +71,49 @@ fn allocate_run(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock>
 }
 
 fn allocate_mapping(len: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
-    let sparse = purpose == Purpose::Zeroed || len < CHUNK;
-    if let Some(start) = mapping::reuse(len, align, sparse, purpose == Purpose::Growing) {
+    let reuse = |sparse| mapping::reuse(len, align, sparse, purpose == Purpose::Growing);
+    let group = match purpose {
+        Purpose::Zeroed => Group::of(len, true),
+        _ => Group::MAPPINGS,
+    };
+    if let Some(start) = (purpose != Purpose::Zeroed).then(|| reuse(false)).flatten() {
         return Some((start, false));
     }
-    let start = mapping::map(len, align, |start| {
-        let probe =
-            purpose == Purpose::Plain && !sparse && !density::expects_filling(MAPPING_CHARGE);
-        if probe {
-            density::credit().offer_probe(start, len);
-        }
-        sparse || probe
-    })?;
-    pages::make_room(len);
-    Some((start, true))
+    let is_guessed = len >= CHUNK && matches!(purpose, Purpose::Plain | Purpose::Zeroed);
+    let sparse = len < CHUNK || is_guessed && !density::expects_filling(group, len);
+    let block = reuse(sparse).map(|start| (start, false)).or_else(|| {
+        let start = mapping::map(len, align, || {
+            pages::make_room(len);
+            // Huge pages could take it past the limit even if it is barely touched.
+            sparse || is_guessed && len > room::get().left
+        });
+        Some((start?, true))
+    });
+    match block {
+        Some((start, _)) if is_guessed && sparse => density::offer_probe(group, start, len),
+        None if purpose == Purpose::Plain && !sparse => density::credit().refund_mapping(),
+        _ => {}
+    }
+    block
 }
 
-/// Zeroes a block on small pages that was used before. Writing is quicker where most of its pages were
-/// written. Elsewhere the kernel takes the few that were, and the rest stay untouched.
+/// Zeroes a block that may have been used before. Writing is quicker on huge pages, and where most pages
+/// were written. Elsewhere the kernel takes the few that were, and the rest stay untouched.
 ///
 /// # Safety
 ///
-/// The block is the caller's.
+/// The block is live and the caller's, and holds `size` bytes.
 pub unsafe fn clear(start: Address, size: usize) {
     let page = os::page_size();
     let first = (start + (page - 1)).align_down(page);
     let end = (start + size).align_down(page);
-    // SAFETY: every range lies in the block, and the one that is discarded is whole pages.
+    // SAFETY: what is not a mapping lies in a region. Every range lies in the block, and the one that is
+    // discarded is whole pages.
     unsafe {
-        let sparse = first < end && !looks_written(first, (end - first) / page, page);
+        let in_sparse_pool = || Region::containing(start).pool == PoolId::Sparse;
+        let sparse = directory::mapping_at(start).map_or_else(in_sparse_pool, |it| it.sparse)
+            && first < end
+            && !looks_written(first, (end - first) / page, page);
         if sparse && os::discard(first, end - first) {
             start.pointer::<u8>().write_bytes(0, first - start);
             end.pointer::<u8>().write_bytes(0, start + size - end);
@@ -211,7 +233,9 @@ impl Block {
                     Pool::of(run).free([run]);
                 }
                 Self::Mapping(mapping) => {
-                    density::credit().refund(if mapping.sparse { 0 } else { MAPPING_CHARGE });
+                    if !mapping.sparse {
+                        density::credit().refund_mapping();
+                    }
                     mapping::free(mapping);
                 }
             }

@@ -2,28 +2,62 @@
 
 #![forbid(unsafe_code)]
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{Address, Fork, Guess, Residency};
-use crate::heap::pages::DENSE;
-use crate::heap::policy::{self, Credit};
+use crate::heap::pages::{self, DENSE, Pool, SPARSE, room};
+use crate::heap::policy::{Credit, Group, Probe};
 
 static CREDIT: InnerLock<Credit> = InnerLock::new(Credit::NEW);
+/// A copy of which groups count as sparse. Written under the lock.
+static SPARSE_GROUPS: AtomicU64 = AtomicU64::new(0);
 
 pub fn credit() -> impl std::ops::DerefMut<Target = Credit> {
     CREDIT.lock(&locks::DENSITY)
 }
 
-/// Whether a new block should have fresh huge pages. If not, offer it as a probe.
-pub fn expects_filling(size: usize) -> bool {
-    let Err(probe) = credit().spend(size) else {
-        return true;
-    };
-    let filled = probe.filter(|&(start, len)| is_filled(start, len));
-    (filled.inspect(|_| credit().renew(DENSE.held_bytes(), size))).is_some()
+/// The pool whose freed memory a block may take without asking. A block that is barely used would keep
+/// the dense pool's resident for nothing, and zeroing it there writes all of it.
+#[inline]
+pub fn pool_to_reuse(group: Group) -> Option<&'static Pool> {
+    if SPARSE_GROUPS.load(Relaxed) & group.bit() != 0 {
+        return Some(&SPARSE);
+    }
+    (!group.is_zeroed()).then_some(&DENSE)
 }
 
-fn is_filled(start: Address, len: usize) -> bool {
-    policy::is_filled(Residency::open().bytes(start, len, Guess::Untouched), len)
+/// Whether a new block should have huge pages. If not, offer it as a probe.
+pub fn expects_filling(group: Group, size: usize) -> bool {
+    let probe = match credit().spend(group, size) {
+        Ok(()) => return true,
+        Err(None) => return false,
+        Err(Some(probe)) => probe,
+    };
+    let filled = is_filled(group, probe);
+    let mut credit = credit();
+    if filled {
+        credit.renew(group, size, pages::held_bytes(), room::get().left);
+    } else {
+        credit.doubt(group);
+    }
+    let others = SPARSE_GROUPS.load(Relaxed) & !group.bit();
+    SPARSE_GROUPS.store(
+        others | (u64::from(credit.is_sparse(group)) * group.bit()),
+        Relaxed,
+    );
+    filled && credit.spend(group, size).is_ok()
+}
+
+pub fn offer_probe(group: Group, start: Address, len: usize) {
+    credit().offer_probe(group, Probe { start, len });
+}
+
+/// Only a zeroed block may be read where it was not written.
+fn is_filled(group: Group, probe: Probe) -> bool {
+    let residency = Residency::open();
+    (!group.is_zeroed() || residency.knows_what_was_written())
+        && probe.is_filled(|start, len| residency.bytes(start, len, Guess::Untouched))
 }
 
 pub fn pass_lock(fork: &Fork) {

@@ -10,7 +10,7 @@ use crate::heap::central::block::{self, Block, Purpose};
 use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, MAX_SMALL, Region};
 use crate::heap::os::Address;
 use crate::heap::pages;
-use crate::heap::policy::Plan;
+use crate::heap::policy::{LEAST_GUESSED, Plan};
 use crate::heap::upkeep::{self, Occasion};
 
 /// Keeps the call before it from becoming a jump, which would drop the caller from a sampled stack.
@@ -80,7 +80,7 @@ pub fn allocate_zeroed<T: Tls>(size: usize, align: usize) -> *mut u8 {
     unsafe {
         match size {
             _ if block.is_null() || zero => {}
-            ..=MAX_SMALL => block.write_bytes(0, size),
+            ..LEAST_GUESSED => block.write_bytes(0, size),
             _ => block::clear(Address::of(block), size),
         }
     }

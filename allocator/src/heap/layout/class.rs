@@ -5,15 +5,16 @@
 use super::units::{SLICE, Slices};
 use crate::heap::os::KIB;
 
-pub const CLASSES: usize = 55;
+pub const CLASSES: usize = 59;
 pub const MAX_SMALL: usize = 128 * KIB;
 /// The most slices in a span.
-const MAX_SPAN: usize = 8;
+const MAX_SPAN: usize = 9;
 /// Sizes up to this find their class in the fine table, which stays in the processor's cache.
 const MAX_TABLED: usize = KIB;
 
 /// A block size: steps of 8 to 48 B, of 16 to 128 B, then four to each doubling. From 4 KiB to
-/// 8 KiB there are eight, because a page with a header is a common request.
+/// 8 KiB there are eight, because a page with a header is a common request. For the same reason there is
+/// one just above each larger power of two.
 ///
 /// There must be no class of 56. A panic allocates its exception as 56 bytes aligned to 8, and LLVM's
 /// unwinder, which musl targets use, crashes on x86-64 unless it is aligned to 16.
@@ -41,9 +42,12 @@ const SHAPES: [Shape; CLASSES] = {
             ..48 => 8,
             48..128 => 16,
             4096..8192 => 512,
+            // Any less above the last two, and their spans would have to be long.
+            8192 | 16384 => size / 16,
+            32768 | 65536 => size / 8,
             _ => (1 << size.ilog2()) / 4,
         };
-        shapes[index] = Shape::of(size + step);
+        shapes[index] = Shape::of((size + 1).next_multiple_of(step));
         index += 1;
     }
     assert!(shapes[CLASSES - 1].size as usize == MAX_SMALL);

@@ -46,6 +46,10 @@ pub struct ChunkState {
     pub idle: u64,
     /// When the chunk last became empty.
     pub emptied: Ticks,
+    /// How many forks its pool had been through when the chunk got its memory.
+    pub born: u32,
+    /// How many of its slices are counted among its pool's loose ones.
+    pub loose: u8,
     /// The list of partly used chunks that it is in, by longest free run; 0 for none.
     pub list: u8,
     /// It was advised to be a huge page, and has not been split since.

@@ -16,4 +16,5 @@ pub static BIN: LockClass = class("spanlock.bin", 3);
 pub static PAGE_HEAP: LockClass = class("spanlock.page_heap", 4);
 pub static MAPPINGS: LockClass = class("spanlock.mappings", 4);
 pub static DENSITY: LockClass = class("spanlock.density", 4);
+pub static BUDGET: LockClass = class("spanlock.budget", 4);
 pub static SCHEDULE: LockClass = class("spanlock.schedule", 4);

@@ -4,22 +4,13 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
-use spanlock_base::{errno, settings};
+use spanlock_base::errno;
 
-use super::address::{Address, KIB, MIB};
+use super::address::Address;
+use super::host::{HUGE_PAGE, huge_pages_allowed, page_size};
 
-/// The only size of huge page that is used. On x86-64 and aarch64 a huge page is what one page of
-/// 8-byte table entries maps, so that 16 KiB and 64 KiB pages make it 32 MiB and 512 MiB.
-pub const HUGE_PAGE: usize = 2 * MIB;
-/// The least page size of the supported processors.
-pub const MIN_PAGE: usize = 4 * KIB;
 /// Since Linux 6.1. The libc crate has it for glibc alone.
 const MADV_COLLAPSE: c_int = 25;
-
-pub fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions, and answers this from the auxiliary vector.
-    (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize).max(MIN_PAGE)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MapError {
@@ -173,10 +164,6 @@ pub fn choose_pages(start: Address, len: usize, huge: bool) -> bool {
     advise(start, len, advice) && huge
 }
 
-pub fn huge_pages_allowed() -> bool {
-    settings::huge_pages() && page_size().pow(2) / 8 == HUGE_PAGE
-}
-
 /// Makes a range resident.
 ///
 /// # Safety
@@ -247,20 +234,6 @@ fn discarding_zeroes() -> bool {
         }
     }
     ANSWER.load(Relaxed) == 1
-}
-
-/// Whether `ulimit -v` or `ulimit -d` makes mapped memory scarce, resident or not.
-pub fn address_space_is_limited() -> bool {
-    let is_limited = |resource| {
-        let mut limit = libc::rlimit {
-            rlim_cur: libc::RLIM_INFINITY,
-            rlim_max: 0,
-        };
-        // SAFETY: `limit` is a place for the result.
-        errno::keep(|| unsafe { libc::getrlimit(resource, &mut limit) });
-        limit.rlim_cur != libc::RLIM_INFINITY
-    };
-    is_limited(libc::RLIMIT_AS) || is_limited(libc::RLIMIT_DATA)
 }
 
 /// `N` words that start as zero, are mapped when first wanted, and then stay for good.

@@ -1,6 +1,7 @@
 //! Every call that the allocator makes to the kernel and to libc. None changes `errno`.
 
 mod address;
+mod host;
 mod loader;
 pub mod locks;
 mod memory;
@@ -8,7 +9,7 @@ mod residency;
 mod scheduling;
 mod threads;
 
-pub use {address::*, loader::*, memory::*, residency::*, scheduling::*, threads::*};
+pub use {address::*, host::*, loader::*, memory::*, residency::*, scheduling::*, threads::*};
 
 /// Ends the process with one line on stderr. A panic would allocate, and must not leave the allocator.
 #[cold]

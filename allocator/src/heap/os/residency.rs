@@ -3,16 +3,25 @@
 use std::ffi::c_long;
 
 use spanlock_base::errno;
+use spanlock_base::host::Path;
 
 use super::address::{Address, KIB};
-use super::memory::page_size;
+use super::host::page_size;
 
 /// Pages asked about in one system call.
 const STEP: usize = 512;
 
 /// A way to learn which pages are resident. Keep it briefly: the application may close any descriptor
 /// that it finds open, and after a fork this one would describe the parent.
-pub struct Residency(Source);
+pub struct Residency {
+    source: Source,
+    /// An entry of the page map counts if it is present and has one of these bits.
+    kinds: u64,
+}
+
+const PRESENT: u64 = 1 << 63;
+/// Only this process maps the page. Before Linux 4.2 there is no such bit, but the second is always set.
+const EXCLUSIVE: u64 = 1 << 56 | 1 << 58;
 
 enum Source {
     /// The descriptor of `/proc/self/pagemap`.
@@ -25,16 +34,30 @@ enum Source {
 
 // The calls are made directly, since libc's are points of cancellation and often interposed.
 impl Residency {
+    /// A page that was only read is the kernel's one page of zeroes, and does not count. The page map cannot
+    /// tell that from one that is shared with another process since a fork.
     pub fn open() -> Self {
         let (path, flags) = (c"/proc/self/pagemap", libc::O_RDONLY | libc::O_CLOEXEC);
         // SAFETY: the path is a C string, and `prctl` is given no pointer.
-        Self(errno::keep(|| unsafe {
+        let source = errno::keep(|| unsafe {
             match libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) {
                 file @ 0.. => Source::PageMap(file),
                 _ if libc::prctl(libc::PR_GET_SECCOMP) == 0 => Source::Mincore,
                 _ => Source::None,
             }
-        }))
+        });
+        let kinds = EXCLUSIVE;
+        Self { source, kinds }
+    }
+
+    /// Has both kinds of shared page count.
+    pub fn count_shared(&mut self) {
+        self.kinds = PRESENT;
+    }
+
+    /// Whether pages that were only read are left out.
+    pub fn knows_what_was_written(&self) -> bool {
+        matches!(self.source, Source::PageMap(_)) && self.kinds == EXCLUSIVE
     }
 
     /// Calls `each` with the address and size of every resident page in a range that starts on a page.
@@ -70,15 +93,16 @@ impl Residency {
 
     /// Sets the state of each resident page from `start` on to 1, and of the others to 0.
     fn read(&self, start: Address, page: usize, states: &mut [u8]) -> bool {
-        match self.0 {
+        match self.source {
             Source::PageMap(file) => {
                 let mut entries = [0u64; STEP];
                 let (len, offset) = (states.len().min(STEP) * 8, start.0 / page * 8);
                 let buffer = entries.as_mut_ptr();
                 // SAFETY: `entries` has room for `len` bytes.
                 let read = unsafe { libc::syscall(libc::SYS_pread64, file, buffer, len, offset) };
-                // The top bit says that a page is present.
-                (states.iter_mut().zip(&entries)).for_each(|(to, from)| *to = (from >> 63) as u8);
+                for (state, entry) in states.iter_mut().zip(&entries) {
+                    *state = (entry & PRESENT != 0 && entry & self.kinds != 0).into();
+                }
                 read == len as c_long
             }
             Source::Mincore => {
@@ -95,7 +119,7 @@ impl Residency {
 
 impl Drop for Residency {
     fn drop(&mut self) {
-        if let Source::PageMap(file) = self.0 {
+        if let Source::PageMap(file) = self.source {
             // SAFETY: the descriptor is ours.
             errno::keep(|| unsafe { libc::syscall(libc::SYS_close, file) });
         }
@@ -109,11 +133,34 @@ pub enum Guess {
     Untouched,
 }
 
-/// The process's anonymous memory on huge pages. This allocates.
-pub fn bytes_on_huge_pages() -> Option<usize> {
-    let rollup = errno::keep(|| std::fs::read_to_string("/proc/self/smaps_rollup")).ok()?;
-    let line = rollup
-        .lines()
-        .find_map(|line| line.strip_prefix("AnonHugePages:"))?;
-    Some(line.split_whitespace().next()?.parse::<usize>().ok()? * KIB)
+/// The kernel's figures for the whole process, in bytes.
+#[derive(Default)]
+pub struct Footprint {
+    pub resident: Option<usize>,
+    pub anonymous: Option<usize>,
+    pub on_huge_pages: Option<usize>,
+    pub peak: Option<usize>,
+}
+
+impl Footprint {
+    pub fn read() -> Self {
+        let (mut root, mut sizes) = (Path::root(), Self::default());
+        // This one is exact, where `status` may lag.
+        for file in ["proc/self/status", "proc/self/smaps_rollup"] {
+            root.find(file, |line| {
+                let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace();
+                let size = match words.next()? {
+                    "VmRSS:" | "Rss:" => &mut sizes.resident,
+                    "RssAnon:" | "Anonymous:" => &mut sizes.anonymous,
+                    "AnonHugePages:" => &mut sizes.on_huge_pages,
+                    "VmHWM:" => &mut sizes.peak,
+                    _ => return None,
+                };
+                *size = words.next()?.parse::<usize>().ok()?.checked_mul(KIB);
+                None::<()>
+            });
+        }
+        sizes.peak = sizes.peak.max(sizes.resident);
+        sizes
+    }
 }

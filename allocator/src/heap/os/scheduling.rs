@@ -21,6 +21,15 @@ pub enum Priority {
     Shared(Niceness),
 }
 
+#[derive(PartialEq, Eq)]
+pub struct Processors([u64; size_of::<libc::cpu_set_t>() / 8]);
+
+impl Processors {
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+}
+
 impl ThreadId {
     pub fn current() -> Self {
         Self(spanlock_base::thread::id() as _)
@@ -48,12 +57,12 @@ impl ThreadId {
     }
 
     /// The processors that it may run on, or `None` where the kernel does not tell.
-    pub fn processors(self) -> Option<impl PartialEq> {
-        let mut set = [0u64; size_of::<libc::cpu_set_t>() / 8];
+    pub fn processors(self) -> Option<Processors> {
+        let mut set = [0; _];
         // SAFETY: a set is that many words, and the call is told its size.
         let status = errno::keep(|| unsafe {
             libc::sched_getaffinity(self.0, size_of_val(&set), set.as_mut_ptr().cast())
         });
-        (status == 0).then_some(set)
+        (status == 0).then_some(Processors(set))
     }
 }

@@ -2,12 +2,26 @@
 
 #![forbid(unsafe_code)]
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use spanlock_base::clock;
+
 use super::mapping::FREED;
-use super::pool::{DENSE, SPARSE};
+use super::pool::{DENSE, Pool, SPARSE};
 use super::store::Store;
+use super::{forks, room};
 use crate::heap::layout::CHUNK;
-use crate::heap::os;
-use crate::heap::policy::{Outcome, Plan};
+use crate::heap::os::locks::{self, InnerLock};
+use crate::heap::os::{self, Fork};
+use crate::heap::policy::{self, Budget, Free, Outcome, Plan};
+
+static BUDGET: InnerLock<Budget> = InnerLock::new(Budget::NEW);
+pub(super) static ON_SMALL_PAGES: AtomicUsize = AtomicUsize::new(policy::ON_SMALL_PAGES);
+
+/// Keeps the heap on small pages, with nothing pre-zeroed, until it holds this much.
+pub fn set_small_heap(bytes: usize) {
+    ON_SMALL_PAGES.store(bytes, Relaxed);
+}
 
 /// In the order in which they give memory up: the dense pool's may have just been pre-zeroed.
 pub static STORES: [&dyn Store; 3] = [&FREED, &SPARSE, &DENSE];
@@ -35,10 +49,56 @@ pub fn is_hopeless(bytes: usize) -> bool {
     !os::has_room_for(bytes.saturating_sub(chunks as usize * CHUNK + FREED.bytes()))
 }
 
-/// Call with no lock held, before the heap touches `bytes` that it has just mapped.
+/// What the dense pool should have spare. A forked worker is not a large heap for what it inherited.
+pub(super) fn prezeroed_target() -> usize {
+    let own = forks::own_bytes(DENSE.held_bytes());
+    policy::prezeroed_target(own, ON_SMALL_PAGES.load(Relaxed), room::get())
+}
+
+/// Call on one of the program's threads with no lock held, before the heap touches `bytes` of new memory.
 pub fn make_room(bytes: usize) {
-    if let Some(plan) = Plan::before_growth(spare_bytes(), bytes) {
-        let outcome = &mut Outcome::default();
-        (STORES.iter()).for_each(|store| store.release(&plan, outcome));
+    room::note_growth(bytes);
+    room::survey_if_due();
+    pay_for(bytes);
+}
+
+/// The same for the background thread.
+pub(super) fn make_room_unasked(bytes: usize) {
+    room::note_growth(bytes);
+    pay_for(bytes);
+}
+
+fn pay_for(growth: usize) {
+    let budget = || BUDGET.lock(&locks::BUDGET);
+    if !budget().note_growth(growth) {
+        return;
     }
+    let free = Free {
+        spare: spare_bytes().saturating_sub(DENSE.spare_bytes().min(prezeroed_target())),
+        sparse_slices: SPARSE.loose_bytes(),
+        dense_slices: DENSE.loose_bytes(),
+    };
+    let time = clock::now();
+    let due = budget().payment(time, held_bytes(), free, room::get());
+    if due != Free::default() {
+        let outcome = &mut Outcome::default();
+        (STORES.iter()).for_each(|store| store.release(&Plan::spare(due.spare), outcome));
+        let released = Free {
+            spare: outcome.bytes,
+            sparse_slices: release_slices(&SPARSE, due.sparse_slices),
+            dense_slices: release_slices(&DENSE, due.dense_slices),
+        };
+        budget().note_released(released);
+    }
+}
+
+fn release_slices(pool: &Pool, bytes: usize) -> usize {
+    let passes = policy::splitting_passes(room::get()).into_iter();
+    passes.fold(0, |sum, least| {
+        sum + pool.release_loose(bytes.saturating_sub(sum), least)
+    })
+}
+
+pub fn pass_budget_lock(fork: &Fork) {
+    fork.pass(&BUDGET);
 }

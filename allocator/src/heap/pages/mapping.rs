@@ -137,9 +137,9 @@ pub fn reuse(len: usize, align: usize, sparse: bool, growing: bool) -> Option<Ad
 }
 
 /// Makes a block of a new mapping. `is_sparse` is asked only once there is one.
-pub fn map(len: usize, align: usize, is_sparse: impl FnOnce(Address) -> bool) -> Option<Address> {
+pub fn map(len: usize, align: usize, is_sparse: impl FnOnce() -> bool) -> Option<Address> {
     let start = os::map_aligned(len, align.max(CHUNK))?;
-    let sparse = is_sparse(start);
+    let sparse = is_sparse();
     os::choose_pages(start, len, !sparse);
     list(Mapping {
         start,

@@ -2,11 +2,14 @@
 
 mod budget;
 mod doorbell;
+pub mod forks;
 pub mod mapping;
+mod mend;
 mod page_heap;
 mod pool;
 mod purge;
+pub mod room;
 mod runs;
 mod store;
 
-pub use {budget::*, doorbell::Reasons, pool::*, runs::set_small_heap, store::*};
+pub use {budget::*, doorbell::Reasons, mend::*, pool::*, store::*};

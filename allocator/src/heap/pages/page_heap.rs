@@ -5,7 +5,7 @@
 
 use std::ops::Deref;
 
-use super::store;
+use super::{forks, store};
 use crate::corruption::{Corruption, require};
 use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, ChunkState, List, REGION, Region, Regions};
 use crate::heap::layout::{Run, SLICE, SLICES_PER_CHUNK, Slices, Tag, bits};
@@ -21,6 +21,8 @@ pub struct Grant {
     pub zero: bool,
     /// It has begun on a chunk that was empty.
     pub opened_chunk: bool,
+    /// Its slices that were not resident, outside the fresh chunks.
+    cold: u32,
 }
 
 impl Grant {
@@ -33,12 +35,19 @@ impl Grant {
     pub fn fresh(&self) -> u128 {
         self.fresh
     }
+
+    /// The bytes by which it makes the heap grow, if its fresh chunks become resident `whole` or in part.
+    pub fn growth(&self, whole: bool) -> usize {
+        let fresh = (self.run.chunks()).filter(|(chunk, _)| self.fresh & chunk.bit() != 0);
+        let slices = fresh.map(|(_, mask)| if whole { u64::BITS } else { mask.count_ones() });
+        (self.cold + slices.sum::<u32>()) as usize * SLICE
+    }
 }
 
 /// [`check`](Self::check) states how the lists, the maps and the counts follow from the chunks.
 pub struct PageHeap {
     regions: Regions,
-    /// Partly used chunks, by their longest free run.
+    /// Partly used chunks, by their longest free run. Those with loose slices come first.
     partial: [List<Chunk>; SLICES_PER_CHUNK],
     /// The lists that are not empty.
     occupied: u64,
@@ -46,6 +55,8 @@ pub struct PageHeap {
     pub held: usize,
     /// Chunks that are empty and resident.
     pub spare: usize,
+    /// Slices that are free and resident, in chunks that are in use.
+    pub loose: usize,
     /// Grants that still have fresh chunks, and that others may wait for.
     pub unfinished: usize,
 }
@@ -67,6 +78,10 @@ fn list_for(chunk: &ChunkState) -> usize {
     bits::longest_run(!chunk.used) % SLICES_PER_CHUNK
 }
 
+fn loose_in(chunk: &ChunkState) -> u8 {
+    (chunk.resident & !chunk.used).count_ones() as u8 * u8::from(chunk.used != 0)
+}
+
 impl PageHeap {
     pub const EMPTY: Self = Self {
         regions: Regions::EMPTY,
@@ -74,6 +89,7 @@ impl PageHeap {
         occupied: 0,
         held: 0,
         spare: 0,
+        loose: 0,
         unfinished: 0,
     };
 
@@ -81,29 +97,37 @@ impl PageHeap {
         self.regions.push(region);
     }
 
-    /// Finds room in a partly used chunk.
+    /// Finds room in a partly used chunk, among the slices that `usable` gives.
     ///
     /// The chunk whose longest free run is the shortest that fits comes first. That fills up the fuller
     /// chunks, keeps long runs for long requests, and lets the emptier chunks drain.
     #[inline]
-    pub fn find_partial(&self, len: Slices, align: usize) -> Option<Run> {
+    fn find_partial(
+        &self,
+        len: Slices,
+        align: usize,
+        usable: impl Fn(&ChunkState) -> u64,
+    ) -> Option<Run> {
         let step = align.div_ceil(SLICE);
         let sure_fit = self.occupied & u64::MAX.unbounded_shl((len.0 + step - 1) as u32);
-        let chunk = self.partial.get(bits::lowest(sure_fit.into())?)?.first()?;
-        let starts = bits::run_starts((!self[chunk].used).into(), len.0);
-        let slice = bits::lowest(starts & u128::from(bits::multiples(step)))?;
-        Some(chunk.region().run(chunk.start() + slice * SLICE, len))
+        bits::positions(sure_fit.into()).find_map(|list| {
+            let chunk = self.partial.get(list)?.first()?;
+            let starts = bits::run_starts((!self[chunk].used & usable(&self[chunk])).into(), len.0);
+            let slice = bits::lowest(starts & u128::from(bits::multiples(step)))?;
+            Some(chunk.region().run(chunk.start() + slice * SLICE, len))
+        })
     }
 
-    /// Finds room in chunks that are held already.
+    /// Finds room in chunks that are held already, and for preference in what was freed and is still
+    /// resident. In an empty chunk the run is aligned to `spare_align`.
     #[inline]
-    pub fn find_held(&self, len: Slices, align: usize) -> Option<Run> {
-        (self.find_partial(len, align)).or_else(|| self.find_spare(len, align))
-    }
-
-    /// Finds room in empty chunks that are resident.
-    pub fn find_spare(&self, len: Slices, align: usize) -> Option<Run> {
-        (self.spare > 0).then(|| self.find_among(len, align, |maps| maps.spare))?
+    pub fn find_held(&self, len: Slices, align: usize, spare_align: usize) -> Option<Run> {
+        let loose = (self.loose >= len.0).then(|| self.find_partial(len, align, |it| it.resident));
+        loose.flatten().or_else(|| {
+            let spare = (self.spare > 0).then(|| self.find_among(len, spare_align, |it| it.spare));
+            let freed = spare.flatten().filter(|&run| self.is_dirty(run));
+            (freed.or_else(|| self.find_partial(len, align, |_| u64::MAX))).or(spare.flatten())
+        })
     }
 
     /// Finds the first fit among empty chunks, so that the later ones stay idle and get released. It
@@ -125,10 +149,18 @@ impl PageHeap {
         })
     }
 
-    /// The free slices from the start of a run to the next used one or the end of the chunk.
-    pub fn free_from(&self, run: Run) -> Slices {
+    /// Lengthens a free run within its chunk to as many times its length as lie free there, up to `most`.
+    pub fn repeat(&self, run: Run, most: Slices) -> Run {
         let used = self[run.region.chunk(run.start.chunk_in_region())].used;
-        Slices((!used >> run.start.slice_in_chunk()).trailing_ones() as usize)
+        let free = (!used >> run.start.slice_in_chunk()).trailing_ones() as usize;
+        let len = Slices((free.min(most.0) / run.len.0.max(1)).max(1) * run.len.0);
+        Run { len, ..run }
+    }
+
+    /// Whether taking a free run would neither touch new memory nor begin on a pre-zeroed chunk.
+    pub fn is_at_hand(&self, run: Run) -> bool {
+        (run.chunks().map(|(chunk, mask)| (&self[chunk], mask)))
+            .all(|(chunk, mask)| chunk.resident & mask == mask && chunk.used | chunk.dirty != 0)
     }
 
     /// Whether all of a free run has been used before.
@@ -152,7 +184,7 @@ impl PageHeap {
     /// [`cancel`](Self::cancel) must follow.
     #[inline]
     pub fn reserve(&mut self, run: Run) -> Grant {
-        let (mut fresh, mut zero, mut opened_chunk) = (0, true, false);
+        let (mut fresh, mut cold, mut zero, mut opened_chunk) = (0, 0, true, false);
         for (chunk, mask) in run.chunks() {
             let state = &mut self.regions[chunk];
             zero &= state.dirty & mask == 0;
@@ -161,6 +193,7 @@ impl PageHeap {
                 fresh |= chunk.bit();
                 self.hold(chunk, u64::MAX);
             } else {
+                cold += (mask & !state.resident).count_ones();
                 state.resident |= mask;
                 self.hold(chunk, mask);
             }
@@ -172,6 +205,7 @@ impl PageHeap {
             awaited: fresh != 0,
             zero,
             opened_chunk,
+            cold,
         }
     }
 
@@ -189,7 +223,7 @@ impl PageHeap {
         for (chunk, mask) in grant.run.chunks() {
             if fresh & chunk.bit() != 0 {
                 let state = &mut self.regions[chunk];
-                state.huge = huge;
+                (state.huge, state.born) = (huge, forks::count());
                 state.resident = if huge || populated { u64::MAX } else { mask };
                 self.let_go(chunk, !mask);
             }
@@ -229,9 +263,15 @@ impl PageHeap {
     }
 
     /// Records that a chunk in use is about to be collapsed.
-    pub fn mark_huge(&mut self, chunk: &Chunk) {
+    pub fn mark_huge(&mut self, chunk: &'static Chunk) {
         let state = &mut self.regions[chunk];
         (state.huge, state.resident) = (true, u64::MAX);
+        self.file(chunk);
+    }
+
+    /// Records that a chunk has memory of its own again, whatever forks there were.
+    pub fn mark_mended(&mut self, chunk: &Chunk) {
+        self.regions[chunk].born = forks::count();
     }
 
     /// Holds free slices for a system call, and returns whether their chunk was a huge page. From now on
@@ -273,16 +313,22 @@ impl PageHeap {
         let state = &mut self.regions[chunk];
         let (old, new) = (usize::from(state.list) % SLICES_PER_CHUNK, list_for(state));
         let (empty, spare) = (state.used == 0, state.used == 0 && state.resident != 0);
-        state.list = new as u8;
+        let (was_loose, loose) = (state.loose, loose_in(state));
+        let moves = old != new || (was_loose == 0) != (loose == 0);
+        (state.list, state.loose) = (new as u8, loose);
+        self.loose = self.loose + usize::from(loose) - usize::from(was_loose);
         if empty {
             state.emptied = store::now();
         }
-        if old != new && old != 0 {
+        if moves && old != 0 {
             self.partial[old].remove(chunk);
             self.occupied &= !(u64::from(self.partial[old].first().is_none()) << old);
         }
-        if old != new && new != 0 {
-            self.partial[new].push_front(chunk);
+        if moves && new != 0 {
+            match loose {
+                0 => self.partial[new].push_back(chunk),
+                _ => self.partial[new].push_front(chunk),
+            }
             self.occupied |= 1 << new;
         }
         if old == 0 || empty {
@@ -297,7 +343,7 @@ impl PageHeap {
     }
 
     pub fn check(&self) -> Result<(), Corruption> {
-        let (mut spare, mut listed) = (0, [0; SLICES_PER_CHUNK]);
+        let (mut spare, mut loose, mut listed) = (0, 0, [0; SLICES_PER_CHUNK]);
         for region in self.iter() {
             let maps = self[&region.maps];
             spare += maps.spare.count_ones() as usize;
@@ -317,13 +363,15 @@ impl PageHeap {
                     )?;
                 }
                 listed[list_for(state)] += 1;
+                loose += usize::from(loose_in(state));
             }
         }
         let lists_agree = (1..SLICES_PER_CHUNK).all(|list| {
             self.partial[list].iter().count() == listed[list]
                 && (self.occupied >> list & 1 != 0) == (listed[list] > 0)
         });
-        let counted = lists_agree && spare == self.spare && spare <= self.held;
+        let counted =
+            lists_agree && (spare, loose) == (self.spare, self.loose) && spare <= self.held;
         require(
             counted,
             "a pool's counts are wrong",
@@ -346,7 +394,7 @@ mod tests {
 
     fn take(heap: &mut PageHeap, len: usize, align: usize) -> Run {
         let empty = heap.find_among(Slices(len), align, |maps| maps.empty);
-        let mut grant = heap.reserve(heap.find_held(Slices(len), align).or(empty).unwrap());
+        let mut grant = heap.reserve(heap.find_held(Slices(len), align, align).or(empty).unwrap());
         heap.finish(&mut grant, true, false);
         grant.run
     }
@@ -390,10 +438,22 @@ mod tests {
         let [roomy, tight, too_tight] = [40, 58, 62].map(|len| take(&mut heap, len, CHUNK));
         assert_eq!(take(&mut heap, 4, 1).start, tight.end());
         assert_eq!(take(&mut heap, 4, 1).start, roomy.end());
-        assert_eq!(
-            heap.free_from(too_tight.region.run(too_tight.end(), Slices(1))),
-            Slices(2)
-        );
+        let after = too_tight.region.run(too_tight.end(), Slices(1));
+        assert_eq!(heap.repeat(after, Slices(8)).len, Slices(2));
+    }
+
+    #[test]
+    fn resident_slices_are_taken_before_a_tighter_fit_that_was_released() {
+        let mut heap = heap();
+        let [roomy, tight] = [40, 58].map(|len| take(&mut heap, len, CHUNK));
+        let (chunk, used) = tight.chunks().next().unwrap();
+        heap.begin_release(chunk, !used);
+        heap.end_release(chunk, !used, !used, false);
+        assert_eq!(take(&mut heap, 4, 1).start, roomy.end());
+        take(&mut heap, 20, 1);
+        let cold = heap.find_held(Slices(4), 1, 1).unwrap();
+        assert!(cold.start == tight.end() && !heap.is_at_hand(cold));
+        assert_eq!(heap.reserve(cold).growth(true), 4 * SLICE);
     }
 
     #[test]

@@ -2,8 +2,9 @@
 //!
 //! Slices are marked as used while a system call works on them, so that no lock is held meanwhile.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::forks;
 use super::page_heap::{Grant, PageHeap};
 use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, PoolId, Region, Run, SLICE, bits};
 use crate::heap::os::locks::{self, InnerLock};
@@ -26,15 +27,14 @@ pub struct Pool {
     /// Copies of the heap's counts, for decisions that can bear to be a little late.
     held: AtomicUsize,
     spare: AtomicUsize,
+    loose: AtomicUsize,
     /// The bytes of all the runs ever freed, which wraps. Written under the lock.
     freed: AtomicUsize,
-    /// After a fork, a write on either side splits a huge page without our knowing.
-    forked: AtomicBool,
 }
 
-/// Spans, and large blocks that are likely to be filled.
+/// Spans of the smaller classes, and big blocks that are likely to be filled.
 pub static DENSE: Pool = Pool::new(PoolId::Dense);
-/// Caches, and large blocks that may stay mostly untouched.
+/// Caches, and big blocks that may stay mostly untouched.
 pub static SPARSE: Pool = Pool::new(PoolId::Sparse);
 
 impl Pool {
@@ -44,8 +44,8 @@ impl Pool {
             heap: InnerLock::new(PageHeap::EMPTY),
             held: AtomicUsize::new(0),
             spare: AtomicUsize::new(0),
+            loose: AtomicUsize::new(0),
             freed: AtomicUsize::new(0),
-            forked: AtomicBool::new(false),
         }
     }
 
@@ -63,11 +63,11 @@ impl Pool {
         let result = work(&mut heap);
         self.held.store(heap.held, Relaxed);
         self.spare.store(heap.spare, Relaxed);
+        self.loose.store(heap.loose, Relaxed);
         result
     }
 
     pub(super) fn pass_lock(&self, fork: &Fork) {
-        self.forked.store(true, Relaxed);
         fork.pass(&self.heap);
     }
 
@@ -79,6 +79,11 @@ impl Pool {
     /// The bytes in chunks that are empty and resident.
     pub fn spare_bytes(&self) -> usize {
         self.spare.load(Relaxed) * CHUNK
+    }
+
+    /// The bytes in free resident slices of chunks that are in use.
+    pub(super) fn loose_bytes(&self) -> usize {
+        self.loose.load(Relaxed) * SLICE
     }
 
     pub(super) fn freed_bytes(&self) -> usize {
@@ -166,7 +171,8 @@ impl Pool {
         }) else {
             return false;
         };
-        let maybe_split = !was_huge || self.forked.load(Relaxed);
+        // After a fork, a write on either side splits a huge page without our knowing.
+        let maybe_split = !was_huge || forks::count() > 0;
         let renew = maybe_split && self.id == PoolId::Dense && os::huge_pages_allowed();
         // SAFETY: the chunk is held and has no blocks, so neither it nor its descriptors are in use.
         let (discarded, unmapped) = unsafe {

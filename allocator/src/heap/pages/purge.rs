@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+use super::forks;
 use super::page_heap::PageHeap;
 use super::pool::Pool;
 use super::store::{self, Store, Totals};
@@ -89,19 +90,41 @@ impl Pool {
         });
     }
 
+    /// Releases about `bytes` from the chunks that are partly in use, and returns how much it was. It splits
+    /// no huge page for fewer than `least` slices.
+    pub(super) fn release_loose(&self, bytes: usize, least: u32) -> usize {
+        let mut released = 0;
+        if bytes > 0 {
+            self.change_pages(|chunk| {
+                released < bytes && {
+                    let pick = |heap: &mut PageHeap| policy::slices_for_growth(&heap[chunk], least);
+                    let (more, split) = self.release_slices(chunk, pick);
+                    released += more;
+                    split
+                }
+            });
+        }
+        released
+    }
+
     /// Turns nearly full chunks on small pages into huge pages. Returns whether some may be left.
     fn collapse(&self) -> bool {
         let mut left = policy::COLLAPSES_PER_SWEEP;
         self.change_pages(|chunk| {
             let mark = |heap: &mut PageHeap| {
-                policy::is_worth_collapsing(&heap[chunk]).then(|| heap.mark_huge(chunk))
+                let due = left > 0 && policy::is_worth_collapsing(&heap[chunk]);
+                due.then(|| heap.mark_huge(chunk))
+                    .map(|()| heap[chunk].born)
             };
-            let due = left > 0 && self.with(mark).is_some();
-            left -= usize::from(due);
-            if due && os::choose_pages(chunk.start(), CHUNK, true) {
+            let Some(born) = self.with(mark) else {
+                return false;
+            };
+            left -= 1;
+            // What may be shared is left to khugepaged, which can tell.
+            if os::choose_pages(chunk.start(), CHUNK, true) && forks::is_private(born) {
                 os::advise(chunk.start(), CHUNK, Advice::Collapse);
             }
-            due
+            true
         });
         left == 0
     }

@@ -2,59 +2,62 @@
 
 #![forbid(unsafe_code)]
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use spanlock_base::futex;
 
-use super::budget;
+use super::budget::{self, ON_SMALL_PAGES};
 use super::doorbell::Reasons;
 use super::page_heap::{Grant, PageHeap};
 use super::pool::{Pool, Usage};
+use super::room;
 use super::store::DOORBELL;
 use crate::heap::layout::{CHUNK, PoolId, Run, SLICE, SLICES_PER_CHUNK, Slices};
 use crate::heap::os::{self, Guess, MapError, Residency};
 use crate::heap::policy;
-
-static ON_SMALL_PAGES: AtomicUsize = AtomicUsize::new(policy::ON_SMALL_PAGES);
-
-/// Keeps the heap on small pages, with nothing pre-zeroed, until it holds this much.
-pub fn set_small_heap(bytes: usize) {
-    ON_SMALL_PAGES.store(bytes, Relaxed);
-}
 
 fn is_real_time() -> bool {
     os::ThreadId::current().priority() == os::Priority::RealTime
 }
 
 impl Pool {
-    /// Whether a new span would go where no block has been before.
-    pub fn would_grow(&self, len: Slices) -> bool {
-        !self.with(|heap| (heap.find_held(len, SLICE)).is_some_and(|run| heap.is_dirty(run)))
-    }
-
-    /// Allocates a run from chunks that the pool holds already.
+    /// Allocates a run from memory that was freed and not released.
     #[inline]
     pub fn reuse(&self, len: Slices, align: usize) -> Option<Grant> {
-        self.with(|heap| heap.find_held(len, align).map(|run| heap.reserve(run)))
+        self.with(|heap| {
+            let run = heap.find_held(len, align, align)?;
+            (heap.is_dirty(run) && heap.is_at_hand(run)).then(|| heap.reserve(run))
+        })
     }
 
     /// Allocates a run, aligned to at most a chunk.
     pub fn allocate(&self, len: Slices, align: usize, usage: Usage) -> Option<Grant> {
         self.place(usage, |heap| {
-            (heap.find_held(len, align)).or_else(|| heap.find_among(len, align, |maps| maps.empty))
+            (heap.find_held(len, align, align))
+                .or_else(|| heap.find_among(len, align, |maps| maps.empty))
         })
+    }
+
+    /// As [`allocate_spans`](Self::allocate_spans), if the first span takes no new memory. Only spans that
+    /// will be filled get the rest of a huge page.
+    #[inline]
+    pub fn reuse_spans(&self, len: Slices, most: Slices, usage: Usage) -> Option<Grant> {
+        let grant = self.with(|heap| {
+            let first = heap.find_held(len, SLICE, CHUNK)?;
+            let is_free =
+                heap.is_at_hand(first) && (usage == Usage::Filled || heap.is_dirty(first));
+            is_free.then(|| heap.reserve(heap.repeat(first, most)))
+        });
+        self.back(grant?, usage).ok()
     }
 
     /// Allocates a run for one or more spans of `len`: as many as lie free in the best place for one,
     /// up to `most`.
-    pub fn allocate_spans(&self, len: Slices, most: Slices) -> Option<Grant> {
-        self.place(Usage::Filled, |heap| {
-            let first = (heap.find_partial(len, SLICE))
-                .or_else(|| heap.find_spare(len, CHUNK))
+    pub fn allocate_spans(&self, len: Slices, most: Slices, usage: Usage) -> Option<Grant> {
+        self.place(usage, |heap| {
+            let first = (heap.find_held(len, SLICE, CHUNK))
                 .or_else(|| heap.find_among(len, CHUNK, |maps| maps.empty))?;
-            let room = heap.free_from(first).min(most);
-            let len = Slices(room.0 - room.0.checked_rem(len.0)?);
-            Some(Run { len, ..first })
+            Some(heap.repeat(first, most))
         })
     }
 
@@ -66,7 +69,7 @@ impl Pool {
 
     /// Makes one more chunk spare and zero, if the pool is short of them. Returns whether it did.
     pub fn prezero_chunk(&self) -> bool {
-        let target = policy::prezeroed_target(self.held_bytes(), ON_SMALL_PAGES.load(Relaxed));
+        let target = budget::prezeroed_target();
         let len = Slices(SLICES_PER_CHUNK);
         let find = |heap: &PageHeap| heap.find_among(len, CHUNK, |maps| maps.empty & !maps.spare);
         let grant = (self.spare_bytes() < target).then(|| self.place(Usage::Spare, find));
@@ -125,14 +128,20 @@ impl Pool {
     fn back(&self, mut grant: Grant, usage: Usage) -> Result<Grant, MapError> {
         if grant.fresh() != 0 {
             grant = self.map(grant)?;
-            budget::make_room(grant.fresh().count_ones() as usize * CHUNK);
             // Only a pool that is on huge pages has chunks made ready for it.
             let huge = usage == Usage::Spare
                 || !policy::is_surplus(self.held_bytes(), self.with(|heap| heap.unfinished))
                     && self.wants_huge_pages(grant.run().len.bytes());
+            match usage {
+                Usage::Spare => budget::make_room_unasked(grant.growth(huge)),
+                _ => budget::make_room(grant.growth(huge)),
+            }
             self.finish(&mut grant, huge, huge && usage != Usage::Unknown);
+        } else if let growth @ 1.. = grant.growth(false) {
+            budget::make_room(growth);
         }
         if grant.opened_chunk && usage != Usage::Spare {
+            room::survey_if_due();
             DOORBELL.ring(match usage {
                 // Its next `mmap` would wait in the kernel for a thread that is pre-zeroing, and preempted.
                 Usage::Filled if DOORBELL.has_listener() && is_real_time() => Reasons::FREED,

@@ -1,7 +1,8 @@
 //! How many blocks are kept at hand, and where the big ones go.
 
+use super::size::ON_SMALL_PAGES;
 use crate::heap::layout::{CHUNK, Class, SHARDS, SLICE, Shard, Slices};
-use crate::heap::os::{Address, KIB, MIB};
+use crate::heap::os::{KIB, MIB};
 
 /// The most blocks that a magazine holds. More mean fewer visits to the bin, and more idle memory.
 pub const fn magazine_capacity(class: Class) -> usize {
@@ -36,14 +37,58 @@ impl Limit {
         if draining { Self::default() } else { self }.after_miss(class)
     }
 
-    pub fn after_round(self) -> Self {
-        let (blocks, missed) = (self.blocks >> u8::from(!self.missed), false);
+    /// A cache that is `greedy` makes way for those that miss more often.
+    pub fn after_round(self, greedy: bool) -> Self {
+        let (blocks, missed) = (self.blocks >> u8::from(greedy || !self.missed), false);
         Self { blocks, missed }
     }
 }
 
-/// A magazine that holds less is more likely to be a refill in use than a hoard.
-pub const WORTH_RECLAIMING: usize = 8 * KIB;
+/// What all threads' caches may hold together. Each claims its magazines' limits, full or not.
+pub struct Quota {
+    pub claimed: usize,
+    pub caches: usize,
+    pub processors: usize,
+    pub held: usize,
+    /// Under the memory limit.
+    pub left: usize,
+}
+
+impl Quota {
+    fn bytes(&self) -> usize {
+        (8 * MIB + self.processors * MIB / 2 + self.held / 16).min(self.left / 4)
+    }
+
+    fn share(&self) -> usize {
+        self.bytes() / self.caches.max(1)
+    }
+
+    /// As much of a higher limit as there is room for. Big blocks cost much to keep and little to fetch,
+    /// and get only the first half. A thread that comes late still has a part of its share.
+    pub fn grant(&self, class: Class, now: Limit, wanted: Limit) -> Limit {
+        let bytes = self.bytes() >> u8::from(class.size() >= BIG);
+        let room = bytes.saturating_sub(self.claimed) + now.blocks() * class.size();
+        let most = room.max(self.share() / 32).max(512) / class.size();
+        let blocks = wanted.blocks().min(most) as u16;
+        Limit { blocks, ..wanted }
+    }
+
+    /// Whether a cache has claimed more than its share of a quota that is running out.
+    pub fn is_greedy(&self, claimed: usize) -> bool {
+        self.claimed > self.bytes() / 8 * 7 && claimed > self.share()
+    }
+}
+
+/// A magazine of such blocks holds no more than sixteen.
+const BIG: usize = 4 * KIB;
+
+/// Whether a thread empties a magazine before the heap takes new memory for it. One that holds little is
+/// more likely to be a refill in use than a hoard. Small blocks take long to give back, which pays only
+/// in a heap that has just begun.
+pub fn is_worth_reclaiming(class: Class, blocks: usize, held: usize) -> bool {
+    blocks * class.size() >= 8 * KIB && (class.size() >= BIG || held <= ON_SMALL_PAGES)
+}
+
 /// A thread that has refilled this much moves to a quieter shard, if there is one.
 pub const REFILLS_BEFORE_OWN_SHARD: u32 = 256 * KIB as u32;
 
@@ -53,9 +98,10 @@ pub fn starting_shard(processor: usize) -> Shard {
     Shard((processor % 4) as u8)
 }
 
-/// The shard with the fewest threads, and for preference the current one.
-pub fn quietest_shard(threads: &[u32; SHARDS], current: Shard) -> Shard {
-    let shards = threads.iter().zip((0..).map(Shard));
+/// The shard with the fewest threads, and for preference the current one. Each keeps spans of its own, so
+/// there are only a few for each processor.
+pub fn quietest_shard(threads: &[u32; SHARDS], current: Shard, processors: usize) -> Shard {
+    let shards = (threads.iter().take(4 * processors)).zip((0..).map(Shard));
     let quietest = shards.min_by_key(|&(threads, shard)| (threads, shard != current));
     quietest.map_or(current, |(_, shard)| shard)
 }
@@ -74,7 +120,7 @@ pub fn bin_growth(class: Class, blocks_out: usize) -> Slices {
 }
 
 pub fn bin_is_overfull(class: Class, empty_spans: usize) -> bool {
-    empty_spans * class.span_len().0 > BIN_BATCH.0
+    empty_spans > 1 && empty_spans * class.span_len().0 > BIN_BATCH.0
 }
 
 /// The class that serves a sampled block, or `None` for a run. Powers of two keep the number of nearly
@@ -107,94 +153,4 @@ pub fn is_leap(size: usize, new_size: usize) -> bool {
 /// earlier it leaves the less is copied. But `spare` memory, being resident, is worth staying for.
 pub fn outgrows_runs(size: usize, spare: usize) -> bool {
     size > MAX_LARGE || size > MAX_LARGE / 8 && spare < size
-}
-
-/// Whether a block on small pages counts as filled.
-pub fn is_filled(resident: usize, len: usize) -> bool {
-    2 * resident >= len
-}
-
-/// Whether most of so many pages were written, from as few of seven as settle it. They are spread by the
-/// golden ratio, so that no stride of the program's meets them all.
-pub fn is_mostly_written(pages: usize, mut is_written: impl FnMut(usize) -> bool) -> bool {
-    let mut votes = [0; 2];
-    for sample in 1.. {
-        let written = is_written((sample * 40503 % 65536 * pages) >> 16);
-        votes[usize::from(written)] += 1;
-        if votes[usize::from(written)] == 4 {
-            break;
-        }
-    }
-    votes[1] == 4
-}
-
-/// The first credit, and the least renewal: what a program that touches almost nothing can waste.
-const CREDIT: usize = 32 * MIB;
-/// What a mapping on huge pages is assumed to waste if it is barely touched: one at each end. Charging
-/// its whole size would put a program's one big table on small pages.
-pub const MAPPING_CHARGE: usize = 2 * CHUNK;
-/// Requests for which one probe is looked at, since another thread may still be filling it.
-const LOOKS_PER_PROBE: u8 = 4;
-/// A look takes several system calls. After this many in vain, there is one for each half a credit's worth
-/// of requests.
-const EAGER_LOOKS: u8 = 16;
-
-/// Guesses whether a program fills its large blocks.
-///
-/// A large block on huge pages is much quicker to fill, but one byte written makes 2 MiB resident, and
-/// then the kernel cannot say how much is really used. So huge pages are given on credit. When that has
-/// run out a block goes on small pages as a probe, and what the program does with it decides on more.
-pub struct Credit {
-    bytes: usize,
-    /// The block may have been freed since, which only spoils a guess.
-    probe: Option<(Address, usize)>,
-    looks: u8,
-    eager_looks: u8,
-    bytes_before_look: usize,
-}
-
-impl Credit {
-    pub const NEW: Self = Self {
-        bytes: CREDIT,
-        probe: None,
-        looks: 0,
-        eager_looks: EAGER_LOOKS,
-        bytes_before_look: 0,
-    };
-
-    /// Pays for a block's huge pages, or gives the probe if it is time to look at it.
-    pub fn spend(&mut self, size: usize) -> Result<(), Option<(Address, usize)>> {
-        let Some(left) = self.bytes.checked_sub(size.next_multiple_of(CHUNK)) else {
-            self.looks = self.looks.saturating_sub(1);
-            return Err(self.probe.filter(|_| self.is_time_to_look(size)));
-        };
-        self.bytes = left;
-        Ok(())
-    }
-
-    fn is_time_to_look(&mut self, size: usize) -> bool {
-        self.eager_looks = self.eager_looks.saturating_sub(1);
-        self.bytes_before_look = self.bytes_before_look.saturating_sub(size);
-        let due = self.bytes_before_look == 0;
-        if due && self.eager_looks == 0 {
-            self.bytes_before_look = CREDIT / 2;
-        }
-        due
-    }
-
-    /// The probe was filled, so the dense pool may double, starting with a block of `size`.
-    pub fn renew(&mut self, held: usize, size: usize) {
-        let bytes = (held.max(CREDIT)).saturating_sub(size.next_multiple_of(CHUNK));
-        *self = Self { bytes, ..Self::NEW };
-    }
-
-    pub fn refund(&mut self, bytes: usize) {
-        self.bytes = self.bytes.max((self.bytes + bytes).min(CREDIT));
-    }
-
-    pub fn offer_probe(&mut self, start: Address, len: usize) {
-        if self.looks == 0 {
-            (self.probe, self.looks) = (Some((start, len.min(CREDIT))), LOOKS_PER_PROBE);
-        }
-    }
 }

@@ -6,8 +6,10 @@
 //!
 //! - **Size** (`size`). A *small* heap gets no background thread and no pre-zeroing, and at first no
 //!   huge pages: their fixed costs would be most of it.
-//! - **Use** (`blocks`). A magazine grows while it misses and shrinks while it does not. Large blocks get
-//!   huge pages while the program is seen to fill them.
+//! - **Use** (`blocks`, `density`). A magazine grows while it misses and shrinks while it does not, within a
+//!   quota for all. Big blocks get huge pages while the program is seen to fill those of their size.
+//! - **Room** (`budget`). Free memory that cannot serve a request is released in exchange for the new
+//!   memory that does. Near the memory limit, everything here shrinks with what is left.
 //! - **Age** (`schedule`, `release`). Free memory that is wanted again is usually wanted soon. So it
 //!   moves down only once it has been idle, in *ticks* of a quarter of the release delay:
 //!
@@ -18,7 +20,7 @@
 //! | In empty chunks and freed mappings | The kernel | 5 ticks |
 //! | In a chunk that is partly used | The kernel | 8 to 16 ticks |
 //!
-//! Age is not waited for when the heap is about to grow past what is free, when there is no thread to
+//! Age is not waited for when the heap grows, when there is no thread to
 //! come back later, or when the program asks. Each such decision is a [`Plan`], which every store of free
 //! memory carries out for its own part. A heap without the thread is *draining* while most of its chunks
 //! in use keep turning free, and then keeps next to nothing for later.
@@ -26,10 +28,12 @@
 #![forbid(unsafe_code)]
 
 mod blocks;
+mod budget;
+mod density;
 mod release;
 mod schedule;
 mod size;
 #[cfg(test)]
 mod tests;
 
-pub use {blocks::*, release::*, schedule::*, size::*};
+pub use {blocks::*, budget::*, density::*, release::*, schedule::*, size::*};

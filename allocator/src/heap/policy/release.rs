@@ -2,14 +2,13 @@
 
 use super::size::SMALL_HEAP;
 use crate::heap::layout::{CHUNK, ChunkState, SLICE, Ticks, bits};
-use crate::heap::os::MIB;
 
-/// Free memory that may wait for the release delay even while the heap takes more from the kernel.
-const ALLOWANCE: usize = 64 * MIB;
 /// A huge page is split only to release this many slices: a quarter.
 const WORTH_SPLITTING: u32 = 16;
 /// Collapsing copies the chunk, and stalls whoever touches it meanwhile.
 pub const COLLAPSES_PER_SWEEP: usize = 16;
+/// After a fork most chunks turn out to need no copy.
+pub const MENDS_PER_STEP: usize = 64;
 /// The caches that are looked at in one hold of the registry's lock, which threads need to start and exit.
 pub const CACHES_PER_HOLD: usize = 16;
 
@@ -87,15 +86,10 @@ impl Plan {
         }
     }
 
-    /// The free memory that could not serve a request pays for the growth, so that a change in the
-    /// program's sizes does not raise its peak.
-    pub fn before_growth(spare: usize, growth: usize) -> Option<Self> {
-        (spare > ALLOWANCE).then(|| Self::spare(growth.min(spare - ALLOWANCE)))
-    }
-
     /// Nobody may call again, so only a little free memory is left to wait for the delay.
-    pub fn without_thread(spare: usize, held: usize, draining: bool) -> Option<Self> {
-        let usual = SMALL_HEAP + held.saturating_sub(spare) / 4;
+    pub fn without_thread(spare: usize, held: usize, left: usize, draining: bool) -> Option<Self> {
+        let usual =
+            (SMALL_HEAP + held.saturating_sub(spare) / 4).min((left / 4).saturating_add(spare / 4));
         let kept = if draining { CHUNK } else { usual };
         (spare > kept).then(|| Self::spare(spare - kept))
     }
@@ -155,6 +149,18 @@ impl Sweep {
         let resident = pages(slices & !chunk.used) & !pages(!chunk.resident);
         let worthwhile = chunk.used != 0 && (!chunk.huge || resident.count_ones() >= self.least);
         if worthwhile { resident } else { 0 }
+    }
+}
+
+/// The slices with which a chunk in use pays for growth. A huge page is split only if `least` were freed:
+/// the untouched end of a new one is about to be used.
+pub fn slices_for_growth(chunk: &ChunkState, least: u32) -> u64 {
+    let free = chunk.resident & !chunk.used;
+    let worthwhile = !chunk.huge || (free & chunk.dirty).count_ones() >= least;
+    if chunk.used != 0 && worthwhile {
+        free
+    } else {
+        0
     }
 }
 

@@ -37,6 +37,18 @@ pub const MISSES_PER_POLL: u8 = 64;
 pub const UNFIT_FOR: Nanos = Nanos(20_000_000);
 /// The heap counts as draining for this long after a caller last found too many free slices.
 const DRAINING_LASTS: Nanos = Nanos(1_000_000_000);
+/// How long after a fork the children are first looked for, and the pause between two steps of mending.
+const MEND_PAUSE: Nanos = Nanos(250_000_000);
+/// While there are children the pause doubles, up to this.
+const LONGEST_MEND_PAUSE: Nanos = Nanos(64_000_000_000);
+
+/// What came of a step of mending the huge pages that a fork has split.
+#[derive(Clone, Copy)]
+pub enum Mending {
+    StillShared,
+    Begun,
+    Done,
+}
 
 pub fn niceness(priority: Priority) -> Niceness {
     match priority {
@@ -65,6 +77,8 @@ pub struct Schedule {
     rings_before_thread: u8,
     freed_at_last_look: usize,
     draining_until: Nanos,
+    mend_at: Option<Nanos>,
+    mend_pause: Nanos,
 }
 
 impl Schedule {
@@ -75,6 +89,8 @@ impl Schedule {
         rings_before_thread: 0,
         freed_at_last_look: 0,
         draining_until: Nanos(0),
+        mend_at: None,
+        mend_pause: MEND_PAUSE,
     };
 
     /// Begins the next tick and gives its plan, or says how long to wait before asking again.
@@ -145,6 +161,30 @@ impl Schedule {
 
     pub fn note_fork(&mut self, held: usize) {
         self.rings_before_thread = if is_small(held) { 0 } else { RINGS_AFTER_FORK };
+        self.mend_at = None;
+    }
+
+    pub fn note_child(&mut self, time: Nanos) {
+        (self.mend_at, self.mend_pause) = (Some(Nanos(time.0 + MEND_PAUSE.0)), MEND_PAUSE);
+    }
+
+    pub fn until_mending(&self, time: Nanos) -> Option<Duration> {
+        self.mend_at.map(|at| at.since(time).into())
+    }
+
+    /// Whether to take a step, of which [`note_mending`](Self::note_mending) must be told.
+    pub fn begins_mending(&mut self, time: Nanos) -> bool {
+        self.mend_at.take_if(|at| *at <= time).is_some()
+    }
+
+    pub fn note_mending(&mut self, time: Nanos, step: Mending) {
+        self.mend_pause = match step {
+            Mending::StillShared => Nanos(2 * self.mend_pause.0).min(LONGEST_MEND_PAUSE),
+            Mending::Begun => MEND_PAUSE,
+            Mending::Done => return,
+        };
+        self.mend_at
+            .get_or_insert(Nanos(time.0 + self.mend_pause.0));
     }
 }
 

@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
+use spanlock_base::limit::Room;
+
+use super::budget::is_near;
 use crate::heap::layout::{CHUNK, SLICES_PER_CHUNK, Slices};
 use crate::heap::os::MIB;
 
-/// A heap below this is not worth a thread, pre-zeroing, or interrupting threads for their caches.
+/// A heap below this is not worth a thread, or interrupting threads for their caches.
 pub const SMALL_HEAP: usize = 16 * MIB;
 /// The part of a small heap that stays on small pages, unless the preload asks for more. A short command
 /// then stays small, and never waits for the kernel to find a huge page.
 pub const ON_SMALL_PAGES: usize = SMALL_HEAP / 4;
+/// Below this, one spare chunk would be too large a part of the heap.
+const LEAST_PREZEROING: usize = 4 * SMALL_HEAP;
 /// The most that is kept pre-zeroed.
 pub const MAX_PREZEROED: usize = 4 * CHUNK;
 
@@ -27,19 +32,13 @@ pub fn wants_huge_pages(
     held > on_small_pages && (!is_small(held) || resident() > on_small_pages / 16 * 15)
 }
 
-/// Whether a thread gives up what its other classes keep for later, before the dense pool touches new
-/// memory for it. In a pool that has only begun, that can be most of what there is.
-pub fn reclaims_before_growth(held: usize) -> bool {
-    held <= ON_SMALL_PAGES
-}
-
 /// How much the dense pool keeps pre-zeroed: enough to ride out a slow huge page, and little beside the
 /// pool. Only its own size counts, since many threads' caches can make the heap large without it.
-pub fn prezeroed_target(held: usize, on_small_pages: usize) -> usize {
-    if is_small(held) || held <= on_small_pages {
+pub fn prezeroed_target(held: usize, on_small_pages: usize, room: Room) -> usize {
+    if held < LEAST_PREZEROING || held <= on_small_pages || is_near(room) {
         return 0;
     }
-    (held / 16).clamp(CHUNK, MAX_PREZEROED)
+    (held / 16).min(room.left / 8).clamp(CHUNK, MAX_PREZEROED)
 }
 
 /// Whether pre-zeroed chunks are about to run out.

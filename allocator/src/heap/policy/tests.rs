@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use spanlock_base::clock::Nanos;
+use spanlock_base::limit::Room;
 
 use super::*;
 use crate::heap::layout::{CHUNK, ChunkState, Class, SHARDS, Shard, Slices, Ticks};
@@ -102,9 +103,13 @@ fn a_small_heap_earns_huge_pages_by_touching_its_memory() {
     let wants = |held, resident| wants_huge_pages(held * MIB, ON_SMALL_PAGES, || resident * MIB);
     assert!(!wants(4, 4) && !wants(14, 3) && wants(6, 4) && wants(16, 0));
     assert!(!wants_huge_pages(64 * MIB, 64 * MIB, || 64 * MIB));
-    let targets = [14, 16, 64, 1024].map(|held| prezeroed_target(held * MIB, ON_SMALL_PAGES) / MIB);
-    assert_eq!(targets, [0, 2, 4, 8]);
-    assert_eq!(prezeroed_target(64 * MIB, 64 * MIB), 0);
+    let targets = [16, 62, 64, 1024]
+        .map(|held| prezeroed_target(held * MIB, ON_SMALL_PAGES, Room::UNLIMITED) / MIB);
+    assert_eq!(targets, [0, 0, 4, 8]);
+    assert_eq!(prezeroed_target(64 * MIB, 64 * MIB, Room::UNLIMITED), 0);
+    let targets = [128, 32, 15].map(|left| prezeroed_target(LARGE, 0, room(128, left)) / MIB);
+    assert_eq!(targets, [6, 4, 0]);
+    assert!(is_surplus(32 * MIB, 2) && !is_surplus(32 * MIB, 1) && !is_surplus(34 * MIB, 2));
 }
 
 #[test]
@@ -117,21 +122,104 @@ fn short_runs_wait_a_while_for_a_chunk_that_is_being_mapped() {
     assert_eq!([1, 2, 3, 200].map(patience), [8, 32, 128, 2048].map(Some));
 }
 
+fn room(limit: usize, left: usize) -> Room {
+    let [limit, left] = [limit, left].map(|mebibytes| mebibytes * MIB);
+    Room { limit, left }
+}
+
+/// In MiB: what is spare, and the free slices of the sparse and of the dense pool.
+fn pay(budget: &mut Budget, time: u64, growth: usize, free: [usize; 3], room: Room) -> [usize; 3] {
+    let [spare, sparse_slices, dense_slices] = free.map(|it| it * MIB);
+    let free = Free {
+        spare,
+        sparse_slices,
+        dense_slices,
+    };
+    assert!(budget.note_growth(growth * MIB));
+    let paid = budget.payment(ms(time), 128 * MIB, free, room);
+    budget.note_released(paid);
+    [paid.spare, paid.sparse_slices, paid.dense_slices].map(|bytes| bytes / MIB)
+}
+
 #[test]
-fn only_free_memory_beyond_an_allowance_goes_back_early() {
-    let mebibytes = |plan: Option<Plan>| plan.map(|plan| plan.bytes / MIB);
-    assert_eq!(Plan::before_growth(64 * MIB, 10 * MIB), None);
-    assert_eq!(mebibytes(Plan::before_growth(68 * MIB, 10 * MIB)), Some(4));
-    assert_eq!(mebibytes(Plan::before_growth(LARGE, 10 * MIB)), Some(10));
-    assert_eq!(Plan::without_thread(41 * MIB, 141 * MIB, false), None);
+fn growth_is_paid_for_by_what_is_cheapest_to_release_beyond_an_allowance() {
+    let once = |free, room| pay(&mut { Budget::NEW }, 0, 10, free, room);
+    assert_eq!(once([4, 0, 10], Room::UNLIMITED), [0, 0, 0]);
+    assert_eq!(once([50, 50, 50], Room::UNLIMITED), [10, 0, 0]);
+    assert_eq!(once([7, 2, 50], Room::UNLIMITED), [3, 2, 5]);
+    assert_eq!(once([1, 5, 11], Room::UNLIMITED), [0, 2, 1]);
+    assert_eq!(once([4, 0, 20], room(128, 10)), [4, 0, 6]);
+    assert!(!{ Budget::NEW }.note_growth(CHUNK - 1));
+}
+
+#[test]
+fn a_program_that_goes_to_and_fro_may_keep_more_while_it_does() {
+    let mut budget = Budget::NEW;
+    let mut spare = |time, room| pay(&mut budget, time, 40, [44, 0, 0], room)[0];
+    let paid = [0, 10, 20, 30, 40, 50, 60].map(|time| spare(time, Room::UNLIMITED));
+    assert!(paid[..4] == [40; 4] && paid[6] < 4, "{paid:?}");
+    assert_eq!(spare(60, room(200, 80)), 34);
+    assert_eq!(spare(2000, Room::UNLIMITED), 40);
+}
+
+#[test]
+fn the_delay_shrinks_to_nothing_near_the_limit() {
+    let delay = |usual, left| release_delay(usual, room(160, left)).as_millis();
     assert_eq!(
-        mebibytes(Plan::without_thread(LARGE, 2 * LARGE, false)),
-        Some(59)
+        [160, 40, 25, 10, 0].map(|left| delay(DELAY, left)),
+        [1000, 1000, 500, 0, 0]
     );
-    assert_eq!(
-        mebibytes(Plan::without_thread(LARGE, 2 * LARGE, true)),
-        Some(98)
-    );
+    assert_eq!(delay(Duration::MAX, 25), 500);
+    assert_eq!(release_delay(Duration::MAX, Room::UNLIMITED), Duration::MAX);
+}
+
+#[test]
+fn the_limit_is_read_as_the_heap_grows_and_more_often_near_it() {
+    let mut surveys = Surveys::NEW;
+    surveys.note_growth(3 * MIB);
+    assert_eq!(surveys.next(Room::UNLIMITED), None);
+    surveys.note_growth(MIB);
+    assert_eq!(surveys.next(Room::UNLIMITED), Some(ms(0)));
+    assert!(surveys.note_survey(ms(5)) && !surveys.note_survey(ms(7)));
+    let next = |surveys: &Surveys| {
+        [Room::UNLIMITED, room(128, 100), room(128, 20)].map(|it| surveys.next(it))
+    };
+    assert_eq!(next(&surveys), [None, Some(ms(1007)), Some(ms(107))]);
+    surveys.note_growth(10 * MIB);
+    assert_eq!(next(&surveys), [1007, 1007, 0].map(ms).map(Some));
+}
+
+#[test]
+fn without_the_thread_little_is_left_to_wait() {
+    let excess = |spare, left, draining| {
+        Plan::without_thread(spare * MIB, (100 + spare) * MIB, left, draining)
+            .map(|it| it.bytes / MIB)
+    };
+    assert_eq!(excess(41, usize::MAX, false), None);
+    assert_eq!(excess(100, usize::MAX, false), Some(59));
+    assert_eq!(excess(100, usize::MAX, true), Some(98));
+    assert_eq!(excess(40, 8 * MIB, false), Some(28));
+}
+
+#[test]
+fn children_are_looked_for_less_and_less_often() {
+    let mut schedule = Schedule::NEW;
+    assert_eq!(schedule.until_mending(ms(0)), None);
+    schedule.note_child(ms(0));
+    let mut looks = Vec::new();
+    for time in (0..10_000).step_by(250) {
+        if schedule.begins_mending(ms(time)) {
+            let step = [
+                Mending::StillShared,
+                Mending::StillShared,
+                Mending::Begun,
+                Mending::Done,
+            ];
+            schedule.note_mending(ms(time), step[looks.len()]);
+            looks.push(time);
+        }
+    }
+    assert_eq!(looks, [250, 750, 1750, 2000]);
 }
 
 /// A resident chunk whose lowest slices are free, and have been since the last sweep.
@@ -184,41 +272,113 @@ fn a_magazine_grows_to_its_capacity_and_shrinks_to_nothing() {
             limit = limit.after_miss(class);
             assert!((2..=magazine_capacity(class)).contains(&limit.blocks()));
         }
-        assert_eq!(limit.after_round().blocks(), magazine_capacity(class));
+        assert_eq!(limit.after_round(false).blocks(), magazine_capacity(class));
         assert_eq!(
-            (0..10).fold(limit, |limit, _| limit.after_round()).blocks(),
+            (0..10)
+                .fold(limit, |limit, _| limit.after_round(false))
+                .blocks(),
             0
         );
     }
 }
 
 #[test]
+fn a_spent_quota_leaves_a_late_thread_a_few_small_blocks_and_no_big_one() {
+    let quota = |claimed| Quota {
+        claimed,
+        caches: 100,
+        processors: 4,
+        held: 32 * MIB,
+        left: usize::MAX,
+    };
+    let most = |size, quota: Quota| {
+        let class = Class::of(size, 1).unwrap();
+        let grow = |limit: Limit, _| quota.grant(class, limit, limit.after_miss(class));
+        (0..9).fold(Limit::default(), grow).blocks()
+    };
+    let limits = |claimed| [64, 64 * KIB].map(|size| most(size, quota(claimed * MIB)));
+    assert_eq!([0, 6, 12].map(limits), [[256, 4], [256, 0], [61, 0]]);
+    assert_eq!(
+        most(
+            64,
+            Quota {
+                left: 0,
+                ..quota(MIB)
+            }
+        ),
+        8
+    );
+    assert!(quota(11 * MIB).is_greedy(MIB) && !quota(11 * MIB).is_greedy(KIB));
+    assert!(!quota(10 * MIB).is_greedy(MIB));
+}
+
+#[test]
 fn a_thread_moves_only_to_a_quieter_shard() {
     let mut threads = [1; SHARDS];
-    assert_eq!(quietest_shard(&threads, Shard(3)), Shard(3));
+    assert_eq!(quietest_shard(&threads, Shard(3), 2), Shard(3));
     threads[7] = 0;
-    assert_eq!(quietest_shard(&threads, Shard(3)), Shard(7));
+    assert_eq!(quietest_shard(&threads, Shard(3), 2), Shard(7));
+    assert_eq!(quietest_shard(&threads, Shard(3), 1), Shard(3));
+}
+
+/// How many of so many blocks go on huge pages, and how many looks that takes.
+fn place(credit: &mut Credit, size: usize, zeroed: bool, count: usize, filled: bool) -> [usize; 2] {
+    let (group, mut huge, mut looks) = (Group::of(size, zeroed), 0, 0);
+    for _ in 0..count {
+        let mut paid = credit.spend(group, size);
+        if let Err(Some(_)) = paid {
+            looks += 1;
+            if filled {
+                credit.renew(group, size, huge * size, usize::MAX);
+                paid = credit.spend(group, size);
+            } else {
+                credit.doubt(group);
+            }
+        }
+        match paid {
+            Ok(()) => huge += 1,
+            Err(_) => credit.offer_probe(
+                group,
+                Probe {
+                    start: Address(1),
+                    len: size,
+                },
+            ),
+        }
+    }
+    [huge, looks]
 }
 
 #[test]
-fn credit_runs_out_and_a_probe_is_kept_for_a_few_looks() {
+fn a_group_earns_credit_for_itself_alone() {
     let mut credit = Credit::NEW;
-    assert_eq!((0..99).position(|_| credit.spend(MIB).is_err()), Some(16));
-    let probes = (1..=6).map(|start| {
-        credit.offer_probe(Address(start), MIB);
-        credit.spend(MIB).unwrap_err().unwrap().0.0
-    });
-    assert!(probes.eq([1, 1, 1, 1, 5, 5]));
-    credit.renew(LARGE, MIB);
-    assert_eq!((0..99).position(|_| credit.spend(MIB).is_err()), Some(49));
+    let [huge, looks] = place(&mut credit, MIB, false, 1000, true);
+    assert!(huge + looks == 1000 && looks < 30, "{looks}");
+    assert_eq!(place(&mut credit, 256 * KIB, false, 1000, false)[0], 64);
+    assert_eq!(place(&mut credit, MIB, true, 1000, false)[0], 0);
+    assert!(place(&mut credit, MIB, false, 1000, false)[0] <= 125);
+    assert_eq!(place(&mut credit, 64 * MIB, true, 4, true), [3, 1]);
 }
 
 #[test]
-fn probes_that_stay_empty_are_looked_at_seldom() {
-    let mut credit = Credit::NEW;
-    credit.offer_probe(Address(1), MIB);
-    let looks = (0..16 + 16 + 1600).filter(|_| matches!(credit.spend(MIB), Err(Some(_))));
-    assert_eq!(looks.count(), 16 + 100);
+fn probes_that_stay_empty_are_looked_at_seldom_and_a_filled_one_ends_that() {
+    let (mut credit, group) = (Credit::NEW, Group::of(MIB, false));
+    assert_eq!(
+        place(&mut credit, MIB, false, 16 + 17 + 1600, false),
+        [16, 16 + 100]
+    );
+    assert!(credit.is_sparse(group));
+    assert!(place(&mut credit, MIB, false, 200, true)[0] > 170 && !credit.is_sparse(group));
+}
+
+#[test]
+fn a_long_probe_is_judged_by_places_all_over_it() {
+    let probe = Probe {
+        start: Address(0),
+        len: 64 * MIB,
+    };
+    let written_up_to = |end: usize| probe.is_filled(|at, len| end.saturating_sub(at.0).min(len));
+    assert!(written_up_to(32 * MIB) && !written_up_to(16 * MIB));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::heap::caches::registry;
 use crate::heap::layout::CHUNK;
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{self, Fork, ForkStage, KIB};
-use crate::heap::pages::{self, DENSE, DOORBELL, Reasons};
+use crate::heap::pages::{self, DENSE, DOORBELL, Reasons, room};
 use crate::heap::policy::{self, Backlog, Plan, Schedule, Sleep, Worker};
 
 /// A small stack costs little where memory is locked.
@@ -48,6 +48,9 @@ pub fn answer_doorbell(occasion: Occasion) {
 
 /// The same even if it was not rung, because time passes.
 pub fn poll(occasion: Occasion) {
+    room::survey_if_due();
+    let may_start_thread = || occasion != Occasion::CFree && !os::holds_loader_lock();
+    spanlock_profiler::attend_to_files(room::get(), may_start_thread);
     if !DOORBELL.has_listener() {
         start_thread_or_work(occasion);
     }
@@ -100,7 +103,8 @@ fn release_excess(time: Nanos, held: usize) {
     let found = look && stores::release(&Plan::EXCESS_SLICES).bytes > 0;
     let draining = schedule().is_draining(time, found);
     pages::set_draining(draining);
-    if let Some(excess) = Plan::without_thread(pages::spare_bytes(), held, draining) {
+    let (spare, left) = (pages::spare_bytes(), room::get().left);
+    if let Some(excess) = Plan::without_thread(spare, held, left, draining) {
         stores::release(&excess);
     }
 }
@@ -108,7 +112,7 @@ fn release_excess(time: Nanos, held: usize) {
 /// Takes on the next tick, or says how long to wait before asking again.
 #[inline]
 fn tick(time: Nanos, worker: Worker) -> Result<Plan, Duration> {
-    let delay = settings::release_delay();
+    let delay = policy::release_delay(settings::release_delay(), room::get());
     let mut schedule = schedule();
     let plan = schedule.tick(time, delay, worker, pages::held_bytes())?;
     pages::set_now(schedule.now);
@@ -133,11 +137,21 @@ fn main() {
             (0..policy::MAX_PREZEROED / CHUNK).all(|_| DENSE.prezero_chunk());
         }
         let time = clock::now();
+        if schedule().begins_mending(time) {
+            let step = pages::mend();
+            schedule().note_mending(time, step);
+        }
+        let until_mending = schedule().until_mending(time);
         match tick(time, Worker::Background).map_err(|wait| backlog.sleep(time, wait)) {
             Ok(plan) => backlog.note_tick(&plan, stores::release(&plan), pages::spare_bytes()),
             Err(Sleep::WhileGrowing(wait)) => DOORBELL.wait(Reasons::SHORTAGE, Some(wait)),
-            Err(Sleep::UntilTick(wait)) => DOORBELL.wait(Reasons::GROWTH, Some(wait)),
-            Err(Sleep::UntilRung) if !registry::is_empty() => DOORBELL.wait(Reasons::ALL, None),
+            Err(Sleep::UntilTick(wait)) => DOORBELL.wait(
+                Reasons::GROWTH,
+                Some(until_mending.map_or(wait, |it| it.min(wait))),
+            ),
+            Err(Sleep::UntilRung) if !registry::is_empty() => {
+                DOORBELL.wait(Reasons::ALL, until_mending)
+            }
             // A process lives until its last thread ends, and this one must not be what keeps it alive.
             Err(Sleep::UntilRung) if DOORBELL.try_leave() => return,
             Err(Sleep::UntilRung) => {}
@@ -155,5 +169,14 @@ pub fn pass_lock(fork: &Fork) {
         fitness::forget_threads();
         schedule().note_fork(pages::held_bytes());
         DOORBELL.abandon();
+    }
+}
+
+/// Call in the parent of a fork, with no lock held.
+pub fn note_child() {
+    let time = clock::now();
+    schedule().note_child(time);
+    if DOORBELL.has_listener() {
+        DOORBELL.ring(Reasons::FREED);
     }
 }

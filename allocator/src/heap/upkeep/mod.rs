@@ -8,4 +8,4 @@ mod stores;
 pub use background::{Occasion, answer_doorbell, poll, stop_background_thread};
 pub use fitness::note_thread;
 pub use fork::FORK_HANDLERS;
-pub use stores::{check, release, release_all, stats};
+pub use stores::{check, read_limit, release, release_all, stats};

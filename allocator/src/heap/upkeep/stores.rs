@@ -6,7 +6,7 @@ use crate::corruption::Corruption;
 use crate::heap::caches::registry::Caches;
 use crate::heap::central::bin::Bins;
 use crate::heap::os;
-use crate::heap::pages::{self, Store, Totals};
+use crate::heap::pages::{self, Store, Totals, forks, room};
 use crate::heap::policy::{Outcome, Plan};
 use crate::stats::Stats;
 
@@ -37,7 +37,9 @@ pub fn stats() -> Stats {
         stats: Stats::default(),
         out_of_bins: 0,
     };
-    totals.stats.huge_pages = os::bytes_on_huge_pages();
+    if forks::count() > 0 {
+        totals.residency.count_shared();
+    }
     all().for_each(|store| store.count(&mut totals));
     let (mut stats, out_of_bins) = (totals.stats, totals.out_of_bins);
     // Blocks that were never written may not be resident.
@@ -45,5 +47,25 @@ pub fn stats() -> Stats {
     stats.live += live;
     stats.thread_cached = stats.thread_cached.min(stats.free_in_spans - live);
     stats.free_in_spans -= live + stats.thread_cached;
-    stats
+    let (process, room) = (os::Footprint::read(), room::survey());
+    if let Some(anonymous) = process
+        .anonymous
+        .filter(|_| !totals.residency.knows_what_was_written())
+    {
+        // The difference is pages that were only read, or a guess that was too high.
+        let excess = stats.resident().saturating_sub(anonymous);
+        stats.live = stats.live.saturating_sub(excess);
+    }
+    Stats {
+        huge_pages: process.on_huge_pages,
+        process_resident: process.resident,
+        process_peak: process.peak,
+        memory_limit: room.is_limited().then_some(room.limit),
+        ..stats
+    }
+}
+
+/// Takes up a change of the memory limit now.
+pub fn read_limit() {
+    room::survey();
 }

@@ -58,11 +58,8 @@ impl Symbolized {
     ///
     /// # Errors
     /// Those of the writer.
-    pub fn write_pprof(mut self, writer: impl Write) -> io::Result<()> {
-        self.use_file_addresses();
-        let mut gzip = GzEncoder::new(writer, Compression::fast());
-        gzip.write_all(&self.message.encode_to_vec())?;
-        gzip.finish()?.flush()
+    pub fn write_pprof(self, writer: impl Write) -> io::Result<()> {
+        PprofWriter::new(writer).finish(self)
     }
 
     /// Gives locations the addresses that they have in their files, for pprof to name.
@@ -146,6 +143,38 @@ impl Symbolized {
             file: file.filter(|file| !file.is_empty()).map(str::to_owned),
             line: line.and_then(|line| line.line.try_into().ok().filter(|&line| line != 0)),
         }
+    }
+}
+
+/// Writes pprof's format a sample at a time. The fields of a message may come in any order.
+pub(super) struct PprofWriter<W: Write> {
+    gzip: GzEncoder<W>,
+    buffer: Vec<u8>,
+}
+
+impl<W: Write> PprofWriter<W> {
+    pub(super) fn new(writer: W) -> Self {
+        let (gzip, buffer) = (GzEncoder::new(writer, Compression::fast()), Vec::new());
+        Self { gzip, buffer }
+    }
+
+    pub(super) fn write_sample(&mut self, sample: &proto::Sample) -> io::Result<()> {
+        const WORTH_PACKING: usize = 32 << 10;
+        self.buffer.push(proto::SAMPLE_KEY);
+        sample.encode_length_delimited(&mut self.buffer)?;
+        if self.buffer.len() >= WORTH_PACKING {
+            self.gzip.write_all(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    /// Adds the profile that the samples belong to, and flushes the writer.
+    pub(super) fn finish(mut self, mut profile: Symbolized) -> io::Result<()> {
+        profile.use_file_addresses();
+        profile.message.encode(&mut self.buffer)?;
+        self.gzip.write_all(&self.buffer)?;
+        self.gzip.finish()?.flush()
     }
 }
 

@@ -15,6 +15,7 @@ use spanlock_base::fork::ProcessLock;
 use super::debug_file::{self, Elf, SYSTEM_ROOT, hexadecimal, with_elf};
 use super::maps::{self, Key, Region};
 use super::names::{Line, LineMaker, Lines, MOST_CACHED_ADDRESSES, Mapping, Naming, Symbols};
+use super::symbol_table;
 use crate::unwind::module::Module;
 
 static CACHE: ProcessLock<HashMap<Key, Cached>> = ProcessLock::new();
@@ -114,6 +115,7 @@ impl Cached {
                 path: region.path.to_string_lossy().into_owned(),
                 build_id: hexadecimal(&build_id),
                 naming,
+                lacks_lines: false,
             },
             modified: region_modified(region),
             debug_file: debug_file.map(|path| (path.clone(), modified(&path))),
@@ -129,15 +131,32 @@ impl Cached {
     }
 
     fn look_up(&mut self, region: &Region, addresses: &[u64]) {
+        // There may be room for them by now.
+        if std::mem::take(&mut self.mapping.lacks_lines) {
+            self.lines
+                .retain(|_, lines| lines.iter().any(|line| line.function.file.is_some()));
+        }
         let mut missing = addresses.to_vec();
         missing.retain(|address| !self.lines.contains_key(address));
         if missing.is_empty() {
             return;
         }
+        let file = ObjectFile::of(region);
         let debug_file = self.debug_file.as_ref().map(|(path, _)| &**path);
-        let Some(sources) =
-            ObjectFile::of(region).and_then(|file| Sources::load(&file.path, debug_file))
-        else {
+        if let Some(file) = &file
+            && symbol_table::is_all_that_fits(debug_file.unwrap_or(&file.path))
+        {
+            let files = Vec::from_iter([&*file.path].into_iter().chain(debug_file));
+            let in_file =
+                Vec::from_iter(missing.iter().map(|it| it.wrapping_sub(self.mapping.bias)));
+            let lines = symbol_table::lines(&files, &in_file)
+                .into_iter()
+                .map(Lines::from_iter);
+            self.lines.extend(missing.into_iter().zip(lines));
+            self.mapping.lacks_lines = true;
+            return;
+        }
+        let Some(sources) = file.and_then(|file| Sources::load(&file.path, debug_file)) else {
             self.mapping.naming = Naming::Unreadable;
             return;
         };

@@ -9,6 +9,8 @@ mod maps;
 mod names;
 #[cfg(not(native))]
 mod portable;
+#[cfg(native)]
+mod symbol_table;
 
 #[cfg(native)]
 pub(super) use elf::resolve;

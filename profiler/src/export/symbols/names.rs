@@ -52,6 +52,8 @@ pub(crate) struct Mapping {
     /// In hexadecimal; empty if the linker wrote none.
     pub(crate) build_id: String,
     pub(crate) naming: Naming,
+    /// Its debug info was passed over for want of memory.
+    pub(crate) lacks_lines: bool,
 }
 
 /// The answer for a set of addresses.

@@ -37,6 +37,7 @@ pub(in crate::export) fn resolve(addresses: &HashSet<u64>) -> Symbols {
         file_offset: 0,
         bias: 0,
         starts_mid_page: false,
+        lacks_lines: false,
         path: program.to_string_lossy().into_owned(),
         build_id: String::new(),
         naming: if named {

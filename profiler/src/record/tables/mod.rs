@@ -5,6 +5,7 @@
 
 pub(crate) mod blocks;
 pub(crate) mod open;
+pub(crate) mod peak;
 #[cfg(any(native, spanlock_loom))]
 pub(crate) mod rcu;
 mod segments;

@@ -11,14 +11,14 @@ use super::shim::{MODEL, atomic::AtomicU64};
 use crate::hash::mix;
 
 /// 64 KiB at a time keeps a small program small under `mlockall`. The limit is 32 MiB.
-const SEGMENT_WORDS: usize = if MODEL { 8 } else { 8192 };
+const SEGMENT_WORDS: usize = if MODEL { 7 } else { 8192 };
 const SEGMENTS: usize = if MODEL { 3 } else { 512 };
 /// One page of roots leaves trees about five deep at 10,000 entries.
 const ROOTS: usize = if MODEL { 1 } else { 512 };
 
-/// An entry is a header (32 bits of hash, 16 of key length, 16 of counter count), two children, the
-/// key and the counters.
-const KEY_START: usize = 3;
+/// An entry is a header (32 bits of hash, 16 of key length, 16 of counter count), a word with the ids
+/// of two children, the key and the counters.
+const KEY_START: usize = 2;
 
 /// One more than the position of an entry's first word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl EntryId {
 pub(crate) struct Entry<'a> {
     pub(crate) id: EntryId,
     header: u64,
-    children: &'a [AtomicU64; 2],
+    children: &'a AtomicU64,
     key: &'a [AtomicU64],
     pub(crate) counters: &'a [AtomicU64],
 }
@@ -47,6 +47,10 @@ impl<'a> Entry<'a> {
     pub(crate) fn key(&self) -> impl ExactSizeIterator<Item = u64> + use<'a> {
         self.key.iter().map(|word| word.load(Relaxed))
     }
+}
+
+fn half(word: u64, shift: u64) -> u64 {
+    word >> shift & u64::from(u32::MAX)
 }
 
 pub(crate) struct Table {
@@ -74,17 +78,19 @@ impl Table {
     pub(crate) fn intern(&self, key: &[u64], counters: usize) -> Option<Entry<'_>> {
         let hash = key.iter().fold(1, |hash, word| mix(hash ^ word));
         let header = hash << 32 | (key.len() as u64) << 16 | counters as u64;
-        let mut link = &self.roots[hash as usize % ROOTS];
+        let (mut link, mut shift) = (&self.roots[hash as usize % ROOTS], 0);
         let mut path = hash;
         let mut unlinked = None;
         loop {
             // Both Acquires pair with the Release of the exchange that linked the entry in.
-            let mut next = link.load(Acquire);
+            let mut next = half(link.load(Acquire), shift);
             if next == 0 {
                 let ours = unlinked.or_else(|| self.write(header, key, counters))?;
-                match link.compare_exchange(0, ours.id.word(), AcqRel, Acquire) {
+                let linked =
+                    |word| (half(word, shift) == 0).then(|| word | ours.id.word() << shift);
+                match link.try_update(AcqRel, Acquire, linked) {
                     Ok(_) => return Some(ours),
-                    Err(winner) => (next, unlinked) = (winner, Some(ours)),
+                    Err(word) => (next, unlinked) = (half(word, shift), Some(ours)),
                 }
             }
             let entry = self.get(next)?;
@@ -92,7 +98,7 @@ impl Table {
                 return Some(entry);
             }
             path = path.rotate_left(1);
-            link = &entry.children[path as usize & 1];
+            (link, shift) = (entry.children, (path & 1) * 32);
         }
     }
 
@@ -107,7 +113,7 @@ impl Table {
         let id = EntryId::from_word(id)?;
         let (header, rest) = self.words_from(id)?.split_first()?;
         let header = header.load(Relaxed);
-        let (children, rest) = rest.split_first_chunk()?;
+        let (children, rest) = rest.split_first()?;
         let (key, rest) = rest.split_at_checked(usize::from((header >> 16) as u16))?;
         let counters = rest.get(..usize::from(header as u16))?;
         Some(Entry {
@@ -121,14 +127,18 @@ impl Table {
 
     /// Shows `visit` every entry that was added before the call, and perhaps later ones.
     pub(crate) fn for_each<'a>(&'a self, mut visit: impl FnMut(Entry<'a>)) {
-        self.descend(&self.roots, &mut visit);
+        (self.roots.iter()).for_each(|root| self.descend(root, &mut visit));
     }
 
     /// The hash keeps the trees balanced, so this recurses about log₂ of the entries deep.
-    fn descend<'a>(&'a self, links: &[AtomicU64], visit: &mut dyn FnMut(Entry<'a>)) {
+    fn descend<'a>(&'a self, links: &AtomicU64, visit: &mut dyn FnMut(Entry<'a>)) {
         // Pairs with the exchange in `intern`.
-        let child = |link: &AtomicU64| self.get(link.load(Acquire));
-        for entry in links.iter().filter_map(child) {
+        let word = links.load(Acquire);
+        for entry in [0, 32]
+            .map(|shift| self.get(half(word, shift)))
+            .into_iter()
+            .flatten()
+        {
             visit(entry);
             self.descend(entry.children, visit);
         }
