@@ -3,11 +3,23 @@
 //! The program cannot close or overwrite what is in it, `fork` does not copy it, and `exec` frees it with
 //! our threads. Nor can we reach a file of the program's, whatever it does with the numbers.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_uint};
 use std::{fs, io};
 
+crate::local! {
+    static HAS_LEFT: Cell<bool> = Cell::new(false);
+}
+
+/// Whether this thread has called [`leave`]. It must then start none that could be the process's last,
+/// and so have to flush the program's streams.
+pub fn has_left() -> bool {
+    HAS_LEFT.with(Cell::get)
+}
+
 /// Gives this thread, and those that it starts, an empty table. After an error the thread must end.
 pub fn leave() -> io::Result<()> {
+    HAS_LEFT.with(|it| it.set(true));
     let (first, last, flags) = (0, c_uint::MAX, libc::CLOSE_RANGE_UNSHARE);
     // SAFETY: it closes only this thread's copies, and nothing on this thread has a descriptor yet.
     let left = match unsafe { libc::syscall(libc::SYS_close_range, first, last, flags) } {

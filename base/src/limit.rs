@@ -32,18 +32,37 @@ impl Room {
 
 /// Asks the kernel. This reads several files, unless the limit is turned off.
 pub fn read() -> Room {
-    let mut root = Path::root();
-    match settings::memory_limit() {
-        MemoryLimit::Off => None,
-        MemoryLimit::Bytes(limit) => Some(Room::under(limit, resident(&mut root))),
-        MemoryLimit::Auto => of_cgroups(&mut root),
-    }
-    .unwrap_or(Room::UNLIMITED)
+    read_again(Room::UNLIMITED)
 }
 
-fn resident(root: &mut Path) -> usize {
-    let kibibytes = root.number("proc/self/status", "VmRSS:");
-    kibibytes.unwrap_or(0).saturating_mul(1024)
+/// The same, but what was known `before` stands while the process is out of descriptors, or in a `chroot`.
+pub fn read_again(before: Room) -> Room {
+    let mut root = Path::root();
+    match settings::memory_limit() {
+        MemoryLimit::Off => Room::UNLIMITED,
+        MemoryLimit::Bytes(limit) => {
+            let used = resident(&mut root).unwrap_or(before.limit.saturating_sub(before.left));
+            Room::under(limit, used)
+        }
+        MemoryLimit::Auto => match of_cgroups(&mut root) {
+            Some(room) => room,
+            None if before.is_limited() && !can_open_two(&mut root) => before,
+            None => Room::UNLIMITED,
+        },
+    }
+}
+
+/// As finding the cgroup does.
+fn can_open_two(root: &mut Path) -> bool {
+    let files = ["proc/self/cgroup", "proc/self/mountinfo"].map(|name| root.open(name));
+    files.iter().all(Option::is_some)
+}
+
+fn resident(root: &mut Path) -> Option<usize> {
+    Some(
+        root.number("proc/self/status", "VmRSS:")?
+            .saturating_mul(1024),
+    )
 }
 
 /// What a version of cgroups calls things.
@@ -94,7 +113,8 @@ fn of_cgroups(root: &mut Path) -> Option<Room> {
         let limits = (version.limits.iter()).filter_map(|name| directory.number(name, ""));
         let limit = limits.chain(inherited.take()).min();
         if let Some(limit) = limit.filter(|&limit| (limit as u64) < ENDLESS) {
-            let used = (version.used(&mut directory)).unwrap_or_else(|| resident(root));
+            let used = (version.used(&mut directory)).or_else(|| resident(root));
+            let used = used.unwrap_or(0);
             let rooms = tightest.into_iter().chain([Room::under(limit, used)]);
             tightest = rooms.min_by_key(|room| room.left);
         }

@@ -73,6 +73,12 @@ pub fn set_profile_interval(interval: Option<std::time::Duration>) {
     }
 }
 
+/// Whether a thread that writes those files is running, or is about to.
+#[cfg(feature = "profile")]
+pub fn has_writing_thread() -> bool {
+    lifecycle::is_running()
+}
+
 /// For the allocator to call now and then, with none of its locks held. It may start a thread that writes
 /// files, and wait for it, but only if `may_start_thread` says so.
 #[inline]

@@ -139,3 +139,20 @@ fn an_interval_without_a_directory_is_reported() {
     let stderr = child(|| ()).env("SPANLOCK_PROFILE_INTERVAL", "1s").run();
     assert!(stderr.contains("SPANLOCK_PROFILE_DIR"), "{stderr}");
 }
+
+#[test]
+fn a_process_that_must_have_one_thread_gets_no_other_near_the_limit() {
+    let directory = scratch();
+    let child = child(|| {
+        for _ in 0..4096 {
+            allocate(16 << 10).leak().fill(1);
+        }
+        thread::sleep(Duration::from_millis(500));
+        end_by(libc::SIGKILL);
+    });
+    let child = (child.env(VARIABLE, directory.path()))
+        .env("SPANLOCK_MEMORY_LIMIT", "16Mi")
+        .env("SPANLOCK_BACKGROUND_THREAD", "off");
+    assert_eq!(child.run_to_its_death(libc::SIGKILL), "");
+    assert_eq!(file_names(directory.path()), [""; 0]);
+}

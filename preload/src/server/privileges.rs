@@ -46,11 +46,13 @@ fn stop_threads() {
         spanlock_profiler::set_profile_interval(None);
         stderr::warn(&[b"SPANLOCK_PROFILE_INTERVAL is off until the next exec: the program is changing its capabilities"]);
     }
-    let had_background = raw::stop_background_thread();
-    let start = Instant::now();
-    while (was_serving || was_writing || had_background) && start.elapsed() < PATIENCE {
+    // This also keeps a new writer from starting near the memory limit.
+    let is_running = || raw::stop_background_thread() | spanlock_profiler::has_writing_thread();
+    let (had_threads, start) = (was_serving | was_writing | is_running(), Instant::now());
+    while had_threads && start.elapsed() < PATIENCE {
+        let has_more = is_running();
         match proc::has_stopping_threads(was_serving) {
-            Some(false) if !raw::stop_background_thread() => return,
+            Some(false) if !has_more => return,
             Some(_) => sleep(Duration::from_millis(1)),
             None => return sleep(WITHOUT_PROC),
         }

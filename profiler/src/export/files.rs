@@ -78,7 +78,8 @@ impl Files {
             (self.directory, self.paths) = (directory.into(), HashMap::new());
         }
         if self.paths.is_empty() {
-            let is_free = |&run: &usize| all_kinds().all(|kind| !exists(&self.path(kind, run)));
+            let is_taken = |path: PathBuf| exists(&path) || exists(&partial(&path));
+            let is_free = |&run: &usize| !all_kinds().any(|kind| is_taken(self.path(kind, run)));
             self.run = (1..).find(is_free).unwrap_or(1);
         }
         let failure = match fs::create_dir_all(directory) {
@@ -131,11 +132,15 @@ fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
+fn partial(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().display();
+    path.with_file_name(format!(".{name}.part"))
+}
+
 /// The file appears whole or not at all. Whoever creates the partial file owns the name, and only then
 /// asks `is_ours`.
 fn write_whole(profile: &Profile, path: &Path, is_ours: impl FnOnce() -> bool) -> io::Result<()> {
-    let name = path.file_name().unwrap_or_default().display();
-    let partial = path.with_file_name(format!(".{name}.part"));
+    let partial = partial(path);
     let file = File::create_new(&partial)?;
     let written = match is_ours() {
         false => Err(ErrorKind::AlreadyExists.into()),

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use spanlock_base::{fork, futex, settings, stderr};
+use spanlock_base::{fork, futex, settings};
 
 use super::{directory, writer};
 use crate::export::files;
@@ -30,7 +30,10 @@ pub(super) fn restart() {
     if interval().is_none() {
         futex::wake(&TURN);
     } else if writer::start(run).is_none() {
-        stderr::warn(&[b"SPANLOCK_PROFILE_INTERVAL is ignored: cannot start a thread"]);
+        writer::note_refusal();
+    } else {
+        #[cfg(native)]
+        super::alone::watch_main_thread();
     }
 }
 
@@ -63,14 +66,7 @@ fn run() {
 /// A process lives until its last thread ends, and this one must not be what keeps it alive.
 fn is_left_alone() -> bool {
     cfg_select! {
-        native => {
-            use crate::os::threads::{self, ThreadId};
-            let is_gone_or_ours = |thread: ThreadId| {
-                (thread.stat().ok()).is_none_or(|it| it.state == 'Z' || it.name.starts_with("spanlock"))
-            };
-            let all_are = move || ThreadId::listed().is_ok_and(|all| all.into_iter().all(is_gone_or_ours));
-            threads::main_has_ended() && writer::apart(all_are) != Some(false)
-        }
+        native => super::alone::only_our_threads_are_left(),
         _ => false,
     }
 }

@@ -1,5 +1,7 @@
 //! When the files are written: at exit, at intervals, and near the memory limit.
 
+#[cfg(native)]
+mod alone;
 mod directory;
 mod exit;
 mod interval;
@@ -13,6 +15,7 @@ use spanlock_base::limit::Room;
 use spanlock_base::{process, settings, stderr};
 
 use crate::record::thread;
+pub(crate) use writer::is_running;
 
 // A program gets its files even if it never records anything.
 spanlock_base::at_load!(Parts, {

@@ -22,6 +22,7 @@ static WRITTEN_FOR: AtomicU32 = AtomicU32::new(0);
 static BEGUN: AtomicU64 = AtomicU64::new(0);
 /// The time in `BEGUN` of the last that was finished.
 static FINISHED: AtomicU64 = AtomicU64::new(0);
+/// The generation of the process that these are of.
 static BEGUN_IN: AtomicU64 = AtomicU64::new(0);
 
 /// One once under a quarter is left, and one more with each of the next three halvings.
@@ -32,6 +33,12 @@ fn nearness(room: Room) -> u32 {
 }
 
 pub(super) fn attend(room: Room, may_start_thread: &dyn Fn() -> bool) {
+    // A forked child has no file yet.
+    if BEGUN_IN.load(Relaxed) != fork::generation() {
+        WRITTEN_FOR.store(0, Relaxed);
+        FINISHED.store(BEGUN.load(Relaxed), Relaxed);
+        BEGUN_IN.store(fork::generation(), Relaxed);
+    }
     let (nearness, written_for) = (nearness(room), WRITTEN_FOR.load(Relaxed));
     let age = || clock::now().since(Nanos(BEGUN.load(Relaxed)));
     if nearness < written_for && age() >= QUIET {
@@ -40,18 +47,14 @@ pub(super) fn attend(room: Room, may_start_thread: &dyn Fn() -> bool) {
         && may_start_thread()
         && WRITTEN_FOR.fetch_max(nearness, Relaxed) < nearness
     {
-        BEGUN_IN.store(fork::generation(), Relaxed);
         BEGUN.store(clock::now().0, Relaxed);
         if writer::start(write).is_none() {
             FINISHED.store(BEGUN.load(Relaxed), Relaxed);
+            writer::note_refusal();
         }
     }
     // A quick leak would take the rest before the file is whole.
-    let is_writing = || {
-        FINISHED.load(Relaxed) < BEGUN.load(Relaxed)
-            && BEGUN_IN.load(Relaxed) == fork::generation()
-            && age() < PATIENCE
-    };
+    let is_writing = || FINISHED.load(Relaxed) < BEGUN.load(Relaxed) && age() < PATIENCE;
     if nearness > 1 && is_writing() && may_start_thread() {
         while is_writing() {
             futex::wait(&AtomicU32::new(0), 0, Some(Duration::from_millis(2)));

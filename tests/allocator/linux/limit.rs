@@ -18,6 +18,7 @@ super::cases![
     Native a_limit_that_appears_is_noticed,
     Native the_limit_is_read_on_a_small_stack,
     Native an_unreadable_limit_is_none,
+    Native a_known_limit_outlasts_a_lack_of_descriptors,
     Native where_huge_pages_are_never_given_none_is_asked_for_or_protected,
     Native where_huge_pages_are_disabled_none_is_asked_for_or_protected,
     Native under_strict_overcommit_released_memory_is_unmapped,
@@ -143,6 +144,26 @@ fn an_unreadable_limit_is_none() {
     host.write("cg/service/memory.high/not-a-file", "");
     host.write("cg/service/memory.max", "\u{0}lots");
     mixed_heap(32 * MIB, 20, 1).iter().for_each(Block::check);
+    assert_eq!(spanlock::stats().memory_limit, None);
+}
+
+fn a_known_limit_outlasts_a_lack_of_descriptors() {
+    let host = Host::new();
+    host.write("cg/service/memory.max", GIB);
+    assert_eq!(spanlock::stats().memory_limit, Some(GIB));
+    let none = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 64,
+    };
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &none) }, 0);
+    let limit = spanlock::stats().memory_limit;
+    let some = libc::rlimit {
+        rlim_cur: 64,
+        ..none
+    };
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &some) }, 0);
+    assert_eq!(limit, Some(GIB));
+    host.write("cg/service/memory.max", "max");
     assert_eq!(spanlock::stats().memory_limit, None);
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{Address, Fork, Guess, Residency};
 use crate::heap::pages::{self, DENSE, Pool, SPARSE, room};
-use crate::heap::policy::{Credit, Group, Probe};
+use crate::heap::policy::{Credit, Group, Probe, fits_a_run};
 
 static CREDIT: InnerLock<Credit> = InnerLock::new(Credit::NEW);
 /// A copy of which groups count as sparse. Written under the lock.
@@ -32,6 +32,8 @@ pub fn expects_filling(group: Group, size: usize) -> bool {
     let probe = match credit().spend(group, size) {
         Ok(()) => return true,
         Err(None) => return false,
+        // A short command is spared the look, which opens a file.
+        Err(Some(_)) if fits_a_run(size, 1) && pages::stays_on_small_pages() => return false,
         Err(Some(probe)) => probe,
     };
     let filled = is_filled(group, probe);

@@ -23,6 +23,10 @@ pub fn set_small_heap(bytes: usize) {
     ON_SMALL_PAGES.store(bytes, Relaxed);
 }
 
+pub fn stays_on_small_pages() -> bool {
+    held_bytes() <= ON_SMALL_PAGES.load(Relaxed)
+}
+
 /// In the order in which they give memory up: the dense pool's may have just been pre-zeroed.
 pub static STORES: [&dyn Store; 3] = [&FREED, &SPARSE, &DENSE];
 
@@ -58,7 +62,10 @@ pub(super) fn prezeroed_target() -> usize {
 /// Call on one of the program's threads with no lock held, before the heap touches `bytes` of new memory.
 pub fn make_room(bytes: usize) {
     room::note_growth(bytes);
-    room::survey_if_due();
+    if room::survey_if_due() && bytes > CHUNK {
+        // That survey could not see it, since it is not touched yet.
+        room::note_growth(bytes);
+    }
     pay_for(bytes);
 }
 

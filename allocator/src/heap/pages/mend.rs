@@ -4,9 +4,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::forks;
 use super::page_heap::PageHeap;
 use super::pool::DENSE;
+use super::{forks, room};
 use crate::heap::layout::{CHUNK, directory};
 use crate::heap::os::{self, Address, Advice, Fork};
 use crate::heap::policy::{self, Mending};
@@ -25,8 +25,8 @@ pub fn mend() -> Mending {
     let count = forks::count();
     if !os::huge_pages_allowed() {
         return Mending::Done;
-    } else if !os::is_childless() {
-        return Mending::StillShared;
+    } else if policy::is_near(room::get()) || !os::is_childless() {
+        return Mending::Later;
     }
     forks::note_childless(count);
     let starts = chunks(count).chain(mappings()).take(policy::MENDS_PER_STEP);

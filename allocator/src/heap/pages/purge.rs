@@ -2,10 +2,10 @@
 
 #![forbid(unsafe_code)]
 
-use super::forks;
 use super::page_heap::PageHeap;
 use super::pool::Pool;
 use super::store::{self, Store, Totals};
+use super::{forks, room};
 use crate::corruption::Corruption;
 use crate::heap::layout::{CHUNK, Chunk, Region, Run, SLICE, Tag};
 use crate::heap::os::{self, Advice, Fork, ForkStage, Guess, Residency};
@@ -36,7 +36,8 @@ impl Store for Pool {
         }
         // The kernel is not asked what a small pool has touched. That takes a descriptor, which a program
         // that knows of no second thread may close, or count on being free.
-        if plan.collapse && os::huge_pages_allowed() && self.wants_huge_pages_with(|| 0) {
+        let may_collapse = plan.collapse && !policy::is_near(room::get());
+        if may_collapse && os::huge_pages_allowed() && self.wants_huge_pages_with(|| 0) {
             outcome.slices_left |= self.collapse();
         }
     }

@@ -41,32 +41,29 @@ pub(super) fn note_growth(bytes: usize) {
     with(|surveys| surveys.note_growth(bytes));
 }
 
-/// Call with no lock held.
+/// Returns whether it was. Call with no lock held.
 #[inline]
-pub fn survey_if_due() {
-    if NEXT_SURVEY.load(Relaxed) != NEVER {
-        let time = clock::now();
-        if NEXT_SURVEY.load(Relaxed) <= time.0 {
-            survey_unless(time, |surveys| {
-                surveys.next(get()).is_none_or(|next| next > time)
-            });
-        }
+pub fn survey_if_due() -> bool {
+    if NEXT_SURVEY.load(Relaxed) == NEVER {
+        return false;
     }
+    let time = clock::now();
+    let is_needless = |surveys: &Surveys| surveys.next(get()).is_none_or(|next| next > time);
+    NEXT_SURVEY.load(Relaxed) <= time.0 && survey_unless(time, is_needless).is_some()
 }
 
 /// Reads the limit now, and returns it. Call with no lock held.
 pub fn survey() -> Room {
-    survey_unless(clock::now(), |_| false)
+    survey_unless(clock::now(), |_| false).unwrap_or_else(get)
 }
 
 #[cold]
-fn survey_unless(time: Nanos, is_needless: impl FnOnce(&Surveys) -> bool) -> Room {
-    match with(|surveys| (!is_needless(surveys)).then(|| surveys.note_survey(time))) {
-        None => return get(),
-        Some(true) => os::survey_host(),
-        Some(false) => {}
+fn survey_unless(time: Nanos, is_needless: impl FnOnce(&Surveys) -> bool) -> Option<Room> {
+    if with(|surveys| (!is_needless(surveys)).then(|| surveys.note_survey(time)))? {
+        os::survey_host();
     }
-    let (before, room) = (get(), limit::read());
+    let before = get();
+    let room = limit::read_again(before);
     with(|_| {
         LIMIT.store(room.limit, Relaxed);
         LEFT.store(room.left, Relaxed);
@@ -75,7 +72,7 @@ fn survey_unless(time: Nanos, is_needless: impl FnOnce(&Surveys) -> bool) -> Roo
         // The background thread may be asleep for a delay that has just become shorter.
         DOORBELL.ring(Reasons::ALL);
     }
-    room
+    Some(room)
 }
 
 pub fn pass_lock(fork: &Fork) {

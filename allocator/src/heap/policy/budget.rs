@@ -1,10 +1,11 @@
-//! How much free memory may stay while the heap grows, and what changes near the memory limit.
+//! How much free memory may stay while the heap grows, and when the memory limit is read.
 
 use std::time::Duration;
 
 use spanlock_base::clock::Nanos;
 use spanlock_base::limit::Room;
 
+use super::room::is_near;
 use super::size::ON_SMALL_PAGES;
 use crate::heap::layout::CHUNK;
 use crate::heap::os::MIB;
@@ -63,7 +64,7 @@ impl Budget {
             ..Free::default()
         };
         self.owed_by_slices += growth - payment.spare;
-        if self.owed_by_slices >= (held / 64).min(left / 8) {
+        if self.owed_by_slices >= (left / 8).clamp(held / 512, held / 64) {
             let owed = std::mem::take(&mut self.owed_by_slices);
             let unused = allowance.saturating_sub(free.spare);
             payment.sparse_slices = owed.min(free.sparse_slices.saturating_sub(unused));
@@ -99,24 +100,6 @@ impl Budget {
 /// For each pass over a pool, the fewest free slices for which a huge page is split to pay for growth.
 pub fn splitting_passes(room: Room) -> [u32; 2] {
     [32, if is_near(room) { 1 } else { 8 }]
-}
-
-pub fn is_near(room: Room) -> bool {
-    room.left < room.limit / 8
-}
-
-/// Whether the release delay has begun to shrink.
-pub fn is_tight(room: Room) -> bool {
-    room.left < room.limit / 4
-}
-
-/// It is nothing once a sixteenth of the limit is left.
-pub fn release_delay(usual: Duration, room: Room) -> Duration {
-    if !is_tight(room) {
-        return usual;
-    }
-    let share = room.left.saturating_sub(room.limit / 16) as f64 / (room.limit as f64 * 3.0 / 16.0);
-    usual.min(Duration::from_secs(1)).mul_f64(share.min(1.0))
 }
 
 /// When the limit is read. That opens several files, which a short command is spared.

@@ -141,6 +141,8 @@ impl Credit {
             credit: most.min(3 * record),
             record,
             renewed: true,
+            // Too little is left for even one block, and looking again at once would not change that.
+            bytes_before_look: if most < charge { CREDIT } else { 0 },
             ..Self::NEW.accounts[0]
         };
     }

@@ -8,7 +8,7 @@
 //!   huge pages: their fixed costs would be most of it.
 //! - **Use** (`blocks`, `density`). A magazine grows while it misses and shrinks while it does not, within a
 //!   quota for all. Big blocks get huge pages while the program is seen to fill those of their size.
-//! - **Room** (`budget`). Free memory that cannot serve a request is released in exchange for the new
+//! - **Room** (`budget`, `room`). Free memory that cannot serve a request is released in exchange for the new
 //!   memory that does. Near the memory limit, everything here shrinks with what is left.
 //! - **Age** (`schedule`, `release`). Free memory that is wanted again is usually wanted soon. So it
 //!   moves down only once it has been idle, in *ticks* of a quarter of the release delay:
@@ -31,9 +31,10 @@ mod blocks;
 mod budget;
 mod density;
 mod release;
+mod room;
 mod schedule;
 mod size;
 #[cfg(test)]
 mod tests;
 
-pub use {blocks::*, budget::*, density::*, release::*, schedule::*, size::*};
+pub use {blocks::*, budget::*, density::*, release::*, room::*, schedule::*, size::*};

@@ -45,7 +45,8 @@ const LONGEST_MEND_PAUSE: Nanos = Nanos(64_000_000_000);
 /// What came of a step of mending the huge pages that a fork has split.
 #[derive(Clone, Copy)]
 pub enum Mending {
-    StillShared,
+    /// A child still shares them, or there is no room.
+    Later,
     Begun,
     Done,
 }
@@ -179,7 +180,7 @@ impl Schedule {
 
     pub fn note_mending(&mut self, time: Nanos, step: Mending) {
         self.mend_pause = match step {
-            Mending::StillShared => Nanos(2 * self.mend_pause.0).min(LONGEST_MEND_PAUSE),
+            Mending::Later => Nanos(2 * self.mend_pause.0).min(LONGEST_MEND_PAUSE),
             Mending::Begun => MEND_PAUSE,
             Mending::Done => return,
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spanlock_base::limit::Room;
 
-use super::budget::is_near;
+use super::room::is_near;
 use crate::heap::layout::{CHUNK, SLICES_PER_CHUNK, Slices};
 use crate::heap::os::MIB;
 

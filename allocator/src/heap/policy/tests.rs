@@ -153,6 +153,19 @@ fn growth_is_paid_for_by_what_is_cheapest_to_release_beyond_an_allowance() {
 }
 
 #[test]
+fn over_the_limit_a_large_heap_is_not_walked_for_each_chunk() {
+    let (mut budget, dense_slices) = (Budget::NEW, MIB);
+    let free = Free {
+        dense_slices,
+        ..Free::default()
+    };
+    let walks = (0..64).filter(|_| {
+        budget.note_growth(CHUNK) && budget.payment(ms(0), 16384 * MIB, free, room(8192, 0)) == free
+    });
+    assert_eq!(walks.count(), 4);
+}
+
+#[test]
 fn a_program_that_goes_to_and_fro_may_keep_more_while_it_does() {
     let mut budget = Budget::NEW;
     let mut spare = |time, room| pay(&mut budget, time, 40, [44, 0, 0], room)[0];
@@ -210,8 +223,8 @@ fn children_are_looked_for_less_and_less_often() {
     for time in (0..10_000).step_by(250) {
         if schedule.begins_mending(ms(time)) {
             let step = [
-                Mending::StillShared,
-                Mending::StillShared,
+                Mending::Later,
+                Mending::Later,
                 Mending::Begun,
                 Mending::Done,
             ];
@@ -358,6 +371,13 @@ fn a_group_earns_credit_for_itself_alone() {
     assert_eq!(place(&mut credit, MIB, true, 1000, false)[0], 0);
     assert!(place(&mut credit, MIB, false, 1000, false)[0] <= 125);
     assert_eq!(place(&mut credit, 64 * MIB, true, 4, true), [3, 1]);
+}
+
+#[test]
+fn with_no_room_for_credit_a_filled_group_is_looked_at_seldom() {
+    let (mut credit, group) = (Credit::NEW, Group::of(MIB, true));
+    credit.renew(group, MIB, 64 * MIB, MIB);
+    assert_eq!(place(&mut credit, MIB, true, 15, true), [0, 0]);
 }
 
 #[test]

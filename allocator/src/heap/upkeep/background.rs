@@ -7,13 +7,13 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use spanlock_base::clock::{self, Nanos};
-use spanlock_base::{settings, thread};
+use spanlock_base::{descriptors, settings, thread};
 
 use super::{fitness, stores};
 use crate::heap::caches::registry;
 use crate::heap::layout::CHUNK;
 use crate::heap::os::locks::{self, InnerLock};
-use crate::heap::os::{self, Fork, ForkStage, KIB};
+use crate::heap::os::{self, Fork, ForkStage, KIB, Priority, ThreadId};
 use crate::heap::pages::{self, DENSE, DOORBELL, Reasons, room};
 use crate::heap::policy::{self, Backlog, Plan, Schedule, Sleep, Worker};
 
@@ -49,7 +49,12 @@ pub fn answer_doorbell(occasion: Occasion) {
 /// The same even if it was not rung, because time passes.
 pub fn poll(occasion: Occasion) {
     room::survey_if_due();
-    let may_start_thread = || occasion != Occasion::CFree && !os::holds_loader_lock();
+    let may_start_thread = || {
+        occasion != Occasion::CFree
+            && settings::background_thread()
+            && ThreadId::current().priority() != Priority::RealTime
+            && !os::holds_loader_lock()
+    };
     spanlock_profiler::attend_to_files(room::get(), may_start_thread);
     if !DOORBELL.has_listener() {
         start_thread_or_work(occasion);
@@ -93,7 +98,7 @@ fn may_start(time: Nanos) -> bool {
         if !recent && !fit {
             until.set(Nanos(time.0 + policy::UNFIT_FOR.0));
         }
-        fit && !os::holds_loader_lock()
+        fit && !descriptors::has_left() && !os::holds_loader_lock()
     })
 }
 
