@@ -82,9 +82,10 @@ fn a_pool_of_threads_shares_one_quota() {
 fn a_page_and_a_header_waste_little() {
     for size in [8200, 16_400, 32_800, 65_600] {
         let heap = heap_of(200 * MIB, || size);
+        // From 32 KiB the class is an eighth larger, and each sampled block takes whole slices.
         assert_at_most(
             kernel::anonymous(),
-            if size < 32 * KIB { 230 } else { 245 } * MIB,
+            if size < 32 * KIB { 230 } else { 252 } * MIB,
         );
         drop(heap);
         spanlock::release();
