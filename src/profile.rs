@@ -16,5 +16,16 @@
 //! # assert!(file.starts_with(&[0x1f, 0x8b]));
 //! # Ok::<(), std::io::Error>(())
 //! ```
+//!
+//! A test can hold a budget for its own lock or function, whatever other tests are doing:
+//!
+//! ```
+//! # use spanlock::profile::{self, Kind};
+//! # use std::time::Duration;
+//! let before = profile::snapshot(Kind::Mutex);
+//! // ... the work to look at ...
+//! let held = profile::snapshot(Kind::Mutex).since(&before).for_lock("prices");
+//! assert!(held.total().time < Duration::from_millis(100), "{held}");
+//! ```
 
-pub use spanlock_profiler::export::{Kind, Profile, snapshot};
+pub use spanlock_profiler::export::{Kind, Profile, Sample, Total, snapshot};

@@ -32,6 +32,7 @@ pub fn axum_router<S: Clone + Send + Sync + 'static>(async_locks: AsyncLocks) ->
         }
     });
     [
+        "/debug/",
         "/debug/pprof",
         "/debug/pprof/",
         "/debug/pprof/{*name}",

@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", feature = "profile"))]
 
+mod budgets;
 #[path = "../support/child.rs"]
 mod child;
 #[cfg(feature = "cpu")]

@@ -145,3 +145,24 @@ fn a_histogram_counts_each_wait_that_a_sample_stands_for() {
         assert_eq!(export::longest_waits()[0].waited, Duration::from_secs(60));
     });
 }
+
+#[test]
+fn the_p99_of_a_lock_is_close_and_leaves_out_the_rarest_waits() {
+    isolated(|| {
+        for lock in [Some("pool"), None] {
+            for weight in [
+                weight(980, 980_000),
+                weight(15, 33_000_000),
+                weight(1, 700_000_000),
+            ] {
+                contention::record_block(site(), lock, weight);
+            }
+            let tail = export::wait_tails()[&lock];
+            assert_eq!(
+                (tail.p99.as_micros(), tail.longest.as_millis()),
+                (2500, 700)
+            );
+        }
+        assert_eq!(export::wait_histograms().len(), 1);
+    });
+}

@@ -4,7 +4,7 @@
 //! finds a word unread parses the environment for itself. Nobody waits for anybody, which makes a
 //! read safe in the loader's first `malloc`, in a signal handler and after `fork`.
 
-mod parse;
+pub mod parse;
 mod text;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};

@@ -63,9 +63,7 @@ impl Syntax {
                 let bytes = Syntax::Size.parse(text.as_bytes(), default);
                 bytes.filter(|&bytes| bytes == 0 || bytes >= 1 << 20)
             }
-            Syntax::Size => {
-                quantity(text, SIZES).and_then(|(size, rest)| rest.is_empty().then_some(size))
-            }
+            Syntax::Size => size(text),
             Syntax::Time => time(text),
         }
         .filter(|&value| i64::try_from(value).is_ok())
@@ -87,7 +85,7 @@ impl Syntax {
 const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
 
 /// Without the spaces and the pair of quotes around it.
-pub(super) fn unquoted(text: &str) -> &str {
+pub fn unquoted(text: &str) -> &str {
     let text = text.trim();
     let inside = |(open, close)| text.strip_prefix(open)?.strip_suffix(close);
     QUOTES.into_iter().find_map(inside).map_or(text, str::trim)
@@ -116,8 +114,13 @@ fn is_one_of(text: &str, words: &str) -> bool {
     words.split(' ').any(|word| word.eq_ignore_ascii_case(text))
 }
 
-/// The sum of one or more quantities, as in `1m30s`.
-fn time(mut text: &str) -> Option<u64> {
+/// Bytes, as in `512KiB`.
+pub fn size(text: &str) -> Option<u64> {
+    quantity(text, SIZES).and_then(|(size, rest)| rest.is_empty().then_some(size))
+}
+
+/// Nanoseconds: the sum of one or more quantities, as in `1m30s`.
+pub fn time(mut text: &str) -> Option<u64> {
     let mut sum: u64 = 0;
     while !text.is_empty() {
         let (part, rest) = quantity(text, TIMES)?;

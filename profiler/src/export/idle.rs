@@ -9,10 +9,14 @@ const LEFT_OUT: &str = "the idle workers of tokio and rayon are left out: pprof'
 pub(super) fn without_idle_workers(samples: &Samples) -> Samples {
     let stacks = samples.rows.iter().map(|((stack, _), _)| stack);
     let symbols = resolve(stacks, &samples.names);
-    let mut rest = samples.clone();
-    (rest.rows).retain(|((stack, _), _)| !is_idle(functions(&symbols, stack)));
+    let mut rest = samples.only(|stack, _| !is_idle(functions(&symbols, stack)));
     (rest.comments).extend((rest.rows.len() < samples.rows.len()).then_some(LEFT_OUT.into()));
     rest
+}
+
+/// The same by the names on a stack, leaf first, for a profile that was read from a file.
+pub fn is_idle_worker<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    is_idle(names.map(|name| (name, Origin::of_name(name))))
 }
 
 /// Whether the runtime itself went to sleep, and not a task or a job that it ran.

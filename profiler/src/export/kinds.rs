@@ -201,6 +201,54 @@ pub(super) const CPU: Descriptor = Descriptor {
     text_header: "--- cpu:\ncycles/second=1000000000",
 };
 
+impl Descriptor {
+    /// By its route, or by its name in any case.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        let is_named = |row: &&Self| {
+            [row.route, row.name]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(name))
+        };
+        KINDS.iter().copied().find(is_named)
+    }
+
+    /// What people call it, which is its route unless that says nothing.
+    pub fn title(&self) -> &'static str {
+        if self.subject == Subject::Cpu {
+            "cpu"
+        } else {
+            self.route
+        }
+    }
+
+    /// The kind whose file has the same samples. Only `allocs` has none of its own.
+    pub fn stored_as(&self) -> Option<&'static Self> {
+        Self::named(self.name)
+    }
+
+    /// The name and the unit of the sample type that it shows.
+    pub fn default_sample_type(&self) -> (&'static str, &'static str) {
+        self.sample_types[self.default_type]
+    }
+
+    /// Whether its stacks are of those who wait for something other than a lock.
+    pub fn is_of_events(&self) -> bool {
+        self.subject == Subject::Events
+    }
+
+    /// Several kinds have the same sample types, and the format has no field to tell them apart. So this
+    /// is among a file's strings, where nothing refers to it and no other tool shows it.
+    pub(super) fn mark(&self) -> Vec<u8> {
+        format!("spanlock.kind={}", self.route).into()
+    }
+}
+
+impl PartialEq for Descriptor {
+    fn eq(&self, other: &Self) -> bool {
+        self.route == other.route
+    }
+}
+
 impl fmt::Debug for Descriptor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {

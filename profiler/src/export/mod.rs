@@ -29,17 +29,22 @@ mod symbols;
 mod tail_calls;
 mod text;
 mod threads;
+mod totals;
 mod waits;
 
+pub use idle::is_idle_worker;
 #[cfg(native)]
 pub use inspect::{copies_of, name_and_sleep};
 pub use kinds::{Descriptor, KINDS, Kind, Scope};
+pub use origin::{crates_of, is_std};
 pub use profile::{Profile, collect, cpu, snapshot, symbolize, write_text};
 pub use samples::TRUNCATED_FRAME;
 pub use sleeps::{ForeignWaiter, foreign_waiters};
-pub use symbolized::{Frame, Sample, Symbolized};
+pub use symbolized::{Frame, Symbolized};
 pub use symbolizer::{frames, frames_of, symbols};
+pub use text::{bytes, time};
 pub use threads::{ThreadDump, ThreadRecord, ThreadState, all_threads, threads_by_id};
-pub use waits::{Histogram, LongWait, longest_waits, wait_histograms};
+pub use totals::{Sample, Total, UNNAMED_LOCK};
+pub use waits::{Histogram, LongWait, Tail, longest_waits, wait_histograms, wait_tails};
 
 pub use crate::record::thread::unrecorded;

@@ -15,11 +15,12 @@ pub(super) enum Origin {
 }
 
 /// Each is a crate `spanlock_PART`, and the directory `PART` of a checkout.
-const PARTS: [&str; 6] = [
+const PARTS: [&str; 7] = [
     "allocator",
     "base",
     "preload",
     "profiler",
+    "report",
     "service",
     "sync",
 ];
@@ -96,14 +97,7 @@ impl Origin {
     }
 
     fn of_path(path: &str) -> Option<Origin> {
-        let mut path = path.trim_start_matches(['<', '&', '*']);
-        for word in ["mut ", "const ", "dyn "] {
-            path = path.strip_prefix(word).unwrap_or(path);
-        }
-        let end = path.find(|letter: char| !letter.is_alphanumeric() && letter != '_')?;
-        path[end..]
-            .starts_with("::")
-            .then(|| Origin::of_crate(&path[..end]))
+        crate_of(path).map(Origin::of_crate)
     }
 
     fn of_crate(name: &str) -> Origin {
@@ -150,12 +144,27 @@ impl Origin {
     }
 }
 
+fn crate_of(path: &str) -> Option<&str> {
+    let mut path = path.trim_start_matches(['<', '&', '*']);
+    for word in ["mut ", "const ", "dyn "] {
+        path = path.strip_prefix(word).unwrap_or(path);
+    }
+    let end = path.find(|letter: char| !letter.is_alphanumeric() && letter != '_')?;
+    path[end..].starts_with("::").then(|| &path[..end])
+}
+
+/// The crates that a function's name says it is from: of `<Type as Trait>::method`, the type's and the trait's.
+pub fn crates_of(name: &str) -> impl Iterator<Item = &str> {
+    let of_trait = name.starts_with('<').then(|| trait_of(name)).flatten();
+    [name].into_iter().chain(of_trait).filter_map(crate_of)
+}
+
 pub(super) fn is_c_lock(name: &str) -> bool {
     C_LOCKS.iter().any(|start| name.starts_with(start))
 }
 
 /// Whether a frame is the standard library's, by its name or, as that may be bare, by its file.
-pub(super) fn is_std(name: &str, file: Option<&str>) -> bool {
+pub fn is_std(name: &str, file: Option<&str>) -> bool {
     Origin::of_name(name) == Origin::Std
         || file.is_some_and(|file| Origin::of_file(file, None) == Origin::Std)
 }

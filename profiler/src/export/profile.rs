@@ -10,6 +10,7 @@ use spanlock_base::limit;
 use super::kinds::{self, Descriptor, KINDS, Kind, Source, Subject};
 use super::samples::{Label, Samples};
 use super::symbolized::Symbolized;
+use super::totals::{self, Sample, Total};
 use super::{idle, symbolizer, text};
 use crate::record::thread::unrecorded;
 
@@ -112,7 +113,41 @@ impl Profile {
             kind.name == other.name,
             "cannot subtract a {other:?} profile from a {kind:?} profile"
         );
-        let samples = unrecorded(|| self.samples.since(&earlier.samples));
+        self.with(|samples| samples.since(&earlier.samples))
+    }
+
+    /// The sum of its samples.
+    ///
+    /// It is an estimate, since short waits and small blocks are sampled: leave a budget some room.
+    #[must_use]
+    pub fn total(&self) -> Total {
+        totals::total(self.kind, &self.samples)
+    }
+
+    /// Its stacks, the heaviest first. This looks up their names, as [`write_pprof`](Self::write_pprof) does.
+    #[must_use]
+    pub fn samples(&self) -> Vec<Sample> {
+        unrecorded(|| {
+            let named = symbolizer::for_people(self.kind, &self.samples, is_lock, usize::MAX);
+            totals::samples(self.kind, &named)
+        })
+    }
+
+    /// Only the samples of the locks with this name. For other libraries' locks, that is their kind, such
+    /// as `std::sync::Mutex`.
+    #[must_use]
+    pub fn for_lock(&self, name: &str) -> Profile {
+        self.with(|samples| totals::of_lock(samples, name))
+    }
+
+    /// Only the samples with a function anywhere on their stack whose name contains `text`.
+    #[must_use]
+    pub fn for_function(&self, text: &str) -> Profile {
+        self.with(|samples| totals::of_function(samples, text))
+    }
+
+    fn with(&self, change: impl FnOnce(&Samples) -> Samples) -> Profile {
+        let (kind, samples) = (self.kind, unrecorded(|| change(&self.samples)));
         Profile { kind, samples }
     }
 
@@ -128,11 +163,14 @@ impl Profile {
     }
 }
 
+/// With only these labels, a stack appears once whatever the sizes of its blocks.
+fn is_lock(label: &Label) -> bool {
+    matches!(label, Label::Lock(_))
+}
+
 impl fmt::Display for Profile {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         unrecorded(|| {
-            // A stack appears once, whatever the sizes of its blocks.
-            let is_lock = |label: &Label| matches!(label, Label::Lock(_));
             let profile = self.for_people(is_lock, usize::MAX);
             text::summarize(self.kind, &profile, self.samples.duration, formatter)
         })

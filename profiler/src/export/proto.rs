@@ -20,10 +20,13 @@ pub(super) struct Profile {
     pub(super) location: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
     pub(super) function: Vec<Function>,
-    #[prost(string, repeated, tag = "6")]
-    pub(super) string_table: Vec<String>,
+    /// Go writes its strings as they are, which need not be UTF-8.
+    #[prost(bytes = "vec", repeated, tag = "6")]
+    pub(super) string_table: Vec<Vec<u8>>,
     #[prost(int64, tag = "7")]
     pub(super) drop_frames: i64,
+    #[prost(int64, tag = "8")]
+    pub(super) keep_frames: i64,
     #[prost(int64, tag = "9")]
     pub(super) time_nanos: i64,
     #[prost(int64, tag = "10")]
@@ -36,6 +39,19 @@ pub(super) struct Profile {
     pub(super) comment: Vec<i64>,
     #[prost(int64, tag = "14")]
     pub(super) default_sample_type: i64,
+}
+
+/// Counts a profile's records without taking any memory for them.
+#[derive(Message)]
+pub(super) struct Outline {
+    #[prost(message, repeated, tag = "2")]
+    pub(super) sample: Vec<()>,
+    #[prost(message, repeated, tag = "3")]
+    pub(super) mapping: Vec<()>,
+    #[prost(message, repeated, tag = "4")]
+    pub(super) location: Vec<()>,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) function: Vec<()>,
 }
 
 #[derive(Message)]
@@ -102,7 +118,7 @@ pub(super) struct Location {
     pub(super) line: Vec<Line>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub(super) struct Line {
     #[prost(uint64, tag = "1")]
     pub(super) function_id: u64,

@@ -79,6 +79,19 @@ impl Samples {
         }
     }
 
+    pub(super) fn only(&self, keep: impl Fn(&Stack, Option<Label>) -> bool) -> Samples {
+        let rows = self
+            .rows
+            .iter()
+            .filter(|((stack, label), _)| keep(stack, *label));
+        Samples {
+            rows: rows.cloned().collect(),
+            names: self.names.clone(),
+            comments: self.comments.clone(),
+            ..*self
+        }
+    }
+
     pub(super) fn since(&self, earlier: &Samples) -> Samples {
         let negated = |values: &Values| values.map(i64::saturating_neg);
         let now = self.rows.iter().map(|(key, values)| (key, *values));

@@ -183,7 +183,7 @@ impl<'a> Builder<'a> {
 
     fn string(&mut self, text: &'a str) -> i64 {
         *self.strings.entry(text).or_insert_with(|| {
-            self.message.string_table.push(text.to_owned());
+            self.message.string_table.push(text.into());
             self.message.string_table.len() as i64 - 1
         })
     }
@@ -233,6 +233,7 @@ impl<'a> Builder<'a> {
         samples: &Samples,
         comments: &'a [String],
     ) -> Symbolized {
+        self.message.string_table.push(kind.mark());
         let mappings = &self.symbols.mappings;
         let since_epoch = samples.taken.duration_since(UNIX_EPOCH);
         let nameless = mappings

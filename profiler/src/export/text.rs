@@ -143,12 +143,14 @@ fn counted(count: i64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn time(nanos: i64) -> String {
+/// Nanoseconds as people read them.
+pub fn time(nanos: i64) -> String {
     let sign = if nanos < 0 { "-" } else { "" };
     format!("{sign}{:.2?}", Duration::from_nanos(nanos.unsigned_abs()))
 }
 
-fn bytes(count: i64) -> String {
+/// Bytes as people read them.
+pub fn bytes(count: i64) -> String {
     match (count.unsigned_abs().max(1).ilog2() / 10).min(4) {
         0 => format!("{count} B"),
         power => {

@@ -10,12 +10,15 @@ use super::tables::table::{Entry, Table};
 use super::{sampling, thread};
 pub use crate::wait::{LockName, StackId, Weight};
 
-/// The upper bounds of a histogram's buckets. A last bucket holds the longer waits.
-pub(crate) const BUCKET_BOUNDS: [Nanos; 8] = {
-    let mut bounds = [Nanos(1_000); 8];
-    let mut index = 1;
+/// From one power of ten to the next, in hundredths: each about a quarter more than the last.
+pub(crate) const DECADE: [u64; 10] = [100, 125, 160, 200, 250, 320, 400, 500, 630, 800];
+
+/// The upper bounds of a histogram's buckets, from 1 µs to 10 s. A last bucket holds the longer waits.
+pub(crate) const BUCKET_BOUNDS: [Nanos; 7 * DECADE.len() + 1] = {
+    let (mut bounds, mut index) = ([Nanos(0); _], 0);
     while index < bounds.len() {
-        bounds[index] = Nanos(bounds[index - 1].0 * 10);
+        let decades = (index / DECADE.len()) as u32;
+        bounds[index] = Nanos(DECADE[index % DECADE.len()] * 10u64.pow(1 + decades));
         index += 1;
     }
     bounds
@@ -32,7 +35,7 @@ pub(crate) enum SiteType {
     Wait,
     /// Time given away by yielding, which is contention only if a lock's code did it.
     Yield,
-    /// For one name, with no stack: the total delay, and then the waits in each bucket.
+    /// For one name, or for all locks without one, with no stack: the total delay, and then the waits in each bucket.
     Histogram,
 }
 
@@ -160,8 +163,7 @@ pub(super) fn note_finished([.., longest]: &Counters, lock: LockName, count: u64
         longest.fetch_max(each.0, Relaxed);
     }
     let histogram = key(SiteType::Histogram, StackId::LOST, lock);
-    if lock.is_some()
-        && let Some(entry) = TABLE.intern(&histogram, HISTOGRAM_COUNTERS)
+    if let Some(entry) = TABLE.intern(&histogram, HISTOGRAM_COUNTERS)
         && let Some([sum, buckets @ ..]) = entry.counters.first_chunk::<HISTOGRAM_COUNTERS>()
     {
         sum.fetch_add(delay.0, Relaxed);

@@ -98,6 +98,25 @@ impl LiveLocks {
         self.deadlocks.len()
     }
 
+    /// The deadlocks, and then each lock that has been waited for this long. Holders are looked for only then.
+    #[cfg(feature = "http")]
+    pub(super) fn stuck(&self, least: Duration) -> Vec<String> {
+        let mut locks = Vec::from_iter(
+            self.certain_locks()
+                .filter(|it| longest_wait_for(it) >= least),
+        );
+        locks.sort_by_cached_key(|lock| Reverse(longest_wait_for(lock)));
+        let mut paragraphs = text::deadlocks(&self.locks, &self.deadlocks).paragraphs;
+        if !locks.is_empty() {
+            let (stacks, places) = (
+                Stacks::of(&self.locks, &[]),
+                Places::of_holders(&self.locks, thread_locks),
+            );
+            paragraphs.extend(text::waited_locks(&locks, &stacks, &places).paragraphs);
+        }
+        paragraphs
+    }
+
     pub(super) fn sections(&self) -> [Section; 3] {
         let mut locks: Vec<&LockState> = self.locks.iter().collect();
         locks.sort_by_cached_key(|lock| Reverse(longest_wait_for(lock)));

@@ -98,9 +98,5 @@ pub(super) fn much_is_not_ours(stats: &Stats) -> bool {
 }
 
 pub(super) fn size(bytes: usize) -> String {
-    let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
-    match units.into_iter().find(|&(_, unit)| bytes >= unit) {
-        Some((name, unit)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
-        None => format!("{bytes} B"),
-    }
+    spanlock_profiler::export::bytes(bytes.try_into().unwrap_or(i64::MAX))
 }

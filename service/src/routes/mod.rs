@@ -1,8 +1,8 @@
 //! Decides what a request asks for, and has a worker answer it.
 
-mod flame_graph;
 mod memory;
 mod metrics;
+mod overview;
 mod pages;
 mod profiles;
 mod query;
@@ -16,6 +16,7 @@ use profiles::Source;
 use query::{Format, Query};
 
 enum Route {
+    Overview(Style),
     Index,
     Profile(Source, Query),
     /// With the addresses, as the client wrote them.
@@ -62,6 +63,8 @@ impl Routes {
 impl Route {
     fn of(request: &Request<'_>) -> Result<Self, Response> {
         Ok(match request.path {
+            "/debug" => return Err(Response::redirect("debug/")),
+            "/debug/" => Self::Overview(Style::accepted(request.accept)),
             "/debug/pprof" => return Err(Response::redirect("pprof/")),
             "/debug/pprof/" => Self::Index,
             "/debug/pprof/cmdline" => Self::CommandLine,
@@ -88,8 +91,9 @@ impl Route {
 
     fn answer(self, client: &Client, async_locks: AsyncLocks) -> Response {
         match self {
+            Self::Overview(style) => overview::answer(&live_locks(async_locks), style),
             Self::Index => pages::index(),
-            Self::Profile(source, query) => profiles::answer(source, query, client),
+            Self::Profile(source, query) => profiles::answer(source, &query, client),
             Self::Symbol(addresses) => symbol::answer(&addresses),
             Self::CommandLine => command_line(),
             Self::Locks(style) => pages::locks(&live_locks(async_locks), style),

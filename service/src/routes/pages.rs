@@ -6,6 +6,7 @@ use std::path::Path;
 use std::{env, process};
 
 use spanlock_profiler::export::{Descriptor, KINDS, Scope};
+use spanlock_report::{escape, page};
 
 use super::memory::{self, Figure};
 use crate::live::{LiveLocks, Threads};
@@ -26,40 +27,32 @@ impl Style {
     }
 }
 
-/// Makes `text` safe between tags, in HTML and in SVG. No name goes into an attribute.
-pub(super) fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
+pub(super) fn preformatted(text: &str) -> String {
+    format!(
+        "<pre>{}</pre>\n",
+        String::from_iter(text.lines().map(|line| escape(line) + "\n"))
+    )
 }
 
 /// `up` leads from the page to `/debug/`.
-fn page(title: &str, up: &str, content: &str) -> Response {
-    let style = include_str!("page.css");
+pub(super) fn page(title: &str, up: &str, content: &str) -> Response {
     let program = env::args_os().next().unwrap_or_default();
     let program = Path::new(&program).file_name().unwrap_or_default();
-    let (program, process) = (escape(&program.to_string_lossy()), process::id());
-    let html = format!(
-        r#"<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}: {program}</title>
-<style>{style}</style>
-<nav><strong>{program} ({process})</strong>
-<a href="{up}pprof/">Profiles</a>
-<a href="{up}locks">Locks</a>
-<a href="{up}threads">Threads</a>
-<a href="{up}memory">Memory</a>
-<a href="{up}../metrics">Metrics</a></nav>
-<h1>{title}</h1>
-{content}</html>
-"#
-    );
-    Response::ok("text/html; charset=utf-8", html).header(
-        "Content-Security-Policy",
-        "default-src 'none'; style-src 'unsafe-inline'",
+    let subject = format!("{} ({})", program.display(), process::id());
+    let links = [
+        ("../debug/", "Overview"),
+        ("pprof/", "Profiles"),
+        ("locks", "Locks"),
+        ("threads", "Threads"),
+        ("memory", "Memory"),
+        ("../metrics", "Metrics"),
+    ];
+    let links = links.map(|(address, label)| (format!("{up}{address}"), label));
+    Response::ok(
+        "text/html; charset=utf-8",
+        page::document(title, &subject, &links, content),
     )
+    .header("Content-Security-Policy", page::POLICY)
 }
 
 pub(super) fn index() -> Response {
@@ -82,9 +75,13 @@ fn index_row(kind: &Descriptor) -> String {
     let name = kind.route;
     let link = |query: &str, label: &str| format!(r#"<a href="{name}{query}">{label}</a> "#);
     let next = link("?format=svg&amp;seconds=10", "next 10 s");
-    let forms = link("", "pprof") + &link("?debug=1", "text");
+    let forms = link("?format=text", "summary") + &link("", "pprof") + &link("?debug=1", "text");
     let (graphs, forms) = match kind.scope {
-        Scope::Window if cfg!(feature = "cpu") => (next, link("?seconds=10", "pprof of next 10 s")),
+        Scope::Window if cfg!(feature = "cpu") => (
+            next,
+            link("?format=text&amp;seconds=10", "summary")
+                + &link("?seconds=10", "pprof of next 10 s"),
+        ),
         Scope::Window => ("needs the <code>cpu</code> feature".into(), String::new()),
         Scope::Instant => (link("?format=svg", "now"), forms),
         Scope::Past => (link("?format=svg", "at the peak"), forms),
@@ -105,7 +102,7 @@ pub(super) fn locks(view: &LiveLocks, style: Style) -> Response {
             escape(&section.heading)
         );
         for paragraph in &section.paragraphs {
-            content += &format!("<pre>{}</pre>\n", escape(paragraph));
+            content += &preformatted(paragraph);
         }
         content += "</section>\n";
     }
@@ -116,8 +113,7 @@ pub(super) fn threads(view: &Threads, style: Style) -> Response {
     if let Style::Text = style {
         return Response::ok(PLAIN_TEXT, view.to_string());
     }
-    let block = |text: &String| format!("<pre>{}</pre>\n", escape(text));
-    let content = String::from_iter(view.paragraphs().iter().map(block));
+    let content = String::from_iter(view.paragraphs().iter().map(|it| preformatted(it)));
     page(&view.heading(), "", &content)
 }
 

@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind};
 
 use spanlock_profiler::export::{self, Descriptor, KINDS, Profile};
+use spanlock_report::{FlameGraph, page};
 
-use super::flame_graph;
 use super::query::{Format, Query};
 use crate::message::{PLAIN_TEXT, Response, Status};
 use crate::workers::Client;
@@ -23,9 +23,9 @@ impl Source {
     }
 }
 
-pub(super) fn answer(Source(kind): Source, query: Query, client: &Client) -> Response {
+pub(super) fn answer(Source(kind): Source, query: &Query, client: &Client) -> Response {
     export::collect(kind, query.window, &|time| client.stays_for(time))
-        .and_then(|profile| encode(kind, query, &profile))
+        .and_then(|profile| encode(kind, query, profile))
         .unwrap_or_else(|error| match error.kind() {
             ErrorKind::Interrupted => Response::error(
                 Status::REQUEST_TIMEOUT,
@@ -37,7 +37,13 @@ pub(super) fn answer(Source(kind): Source, query: Query, client: &Client) -> Res
         })
 }
 
-fn encode(kind: &Descriptor, query: Query, profile: &Profile) -> io::Result<Response> {
+fn encode(kind: &'static Descriptor, query: &Query, mut profile: Profile) -> io::Result<Response> {
+    if let Some(name) = &query.filter.lock {
+        profile = profile.for_lock(name);
+    }
+    if let Some(text) = &query.filter.function {
+        profile = profile.for_function(text);
+    }
     let mut body = Vec::new();
     Ok(match query.format {
         Format::Pprof => {
@@ -47,14 +53,23 @@ fn encode(kind: &Descriptor, query: Query, profile: &Profile) -> io::Result<Resp
                 .header("Content-Disposition", disposition)
         }
         Format::Text | Format::FullText => {
-            export::write_text(profile, &mut body)?;
+            export::write_text(&profile, &mut body)?;
             Response::ok(PLAIN_TEXT, body)
         }
-        Format::FlameGraph => {
-            let mut title = format!("{}: {}", kind.route, kind.about);
-            title.extend(query.window.map(|window| format!(", over {window:?}")));
-            flame_graph::draw(title, &export::symbolize(profile), &mut body)?;
-            Response::ok("image/svg+xml", body)
+        Format::Summary => Response::ok(PLAIN_TEXT, format!("{profile}\n")),
+        Format::FlameGraph { all_frames } => {
+            let profile = &mut spanlock_report::Profile::of_process(kind, &profile);
+            profile.filter = query.filter.clone();
+            let policy = format!("{}; script-src 'unsafe-inline'", page::POLICY);
+            Response::ok(
+                "image/svg+xml",
+                FlameGraph {
+                    profile,
+                    all_frames,
+                }
+                .document(),
+            )
+            .header("Content-Security-Policy", policy)
         }
     })
 }

@@ -22,13 +22,13 @@ const LAYERS: &[Layers] = &[
     (
         "",
         &[
-            "base",
+            "base embed",
             "profiler",
-            "sync",
+            "sync report",
             "allocator",
             "service",
             "spanlock preload compat",
-            "benches",
+            "benches cli",
         ],
     ),
     (

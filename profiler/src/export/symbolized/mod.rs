@@ -1,23 +1,29 @@
 //! A profile with its names, which owns all its data: pprof's own message, known to be consistent.
 
+#[cfg(native)]
+mod naming;
 mod read;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
+use super::kinds::{Descriptor, KINDS};
 use super::proto;
+use super::symbols::demangle;
 
 /// A profile with its names, from [`symbolize`](super::symbolize) or from a file.
 #[derive(Debug)]
 pub struct Symbolized {
     /// Every id is one more than its item's index, every id and string that is referred to exists,
-    /// and each sample has one value for each sample type. So no look-up can fail.
+    /// every string is UTF-8, and each sample has one value for each sample type. So no look-up
+    /// can fail.
     message: proto::Profile,
     /// By mapping id, what the loader added to the addresses of each file that is written with its own.
     biases: HashMap<u64, u64>,
@@ -94,6 +100,70 @@ impl Symbolized {
         named.unwrap_or(types.len() - 1)
     }
 
+    /// Its kind, if it says so, or else if `file_name` has that of a kind with its sample types. Failing those,
+    /// the first kind that alone has them, such as `heap` for Go's.
+    pub fn kind(&self, file_name: &str) -> Option<&'static Descriptor> {
+        let (types, default) = (self.sample_types(), self.default_type());
+        let fitting = || {
+            KINDS
+                .iter()
+                .copied()
+                .filter(|kind| kind.sample_types == types)
+        };
+        let is_marked = |kind: &&Descriptor| self.message.string_table.contains(&kind.mark());
+        let words = file_name.rsplit(|letter: char| !letter.is_alphabetic());
+        let mut named = words.filter_map(Descriptor::named);
+        // Only the kinds of waits cannot be told by their values.
+        let is_plain = |kind: &&Descriptor| {
+            kind.default_type == default && kind.period_type.0 != "contentions"
+        };
+        (fitting().find(is_marked))
+            .or_else(|| named.find(|kind| kind.sample_types == types))
+            .or_else(|| fitting().find(is_plain))
+    }
+
+    /// Only Linux on x86-64 and aarch64 can name a profile from a binary.
+    ///
+    /// # Errors
+    /// Always.
+    #[cfg(not(native))]
+    pub fn name_from(&mut self, _: &std::path::Path) -> io::Result<bool> {
+        Err(io::Error::other(
+            "binaries are read only on Linux for x86-64 and aarch64",
+        ))
+    }
+
+    /// The path of the program, if it is known.
+    pub fn program(&self) -> &str {
+        self.message
+            .mapping
+            .first()
+            .map_or("", |it| self.string(it.filename))
+    }
+
+    /// The time that it covers, if that is a window.
+    pub fn duration(&self) -> Option<Duration> {
+        let nanos = self.message.duration_nanos.try_into().ok();
+        nanos.filter(|&nanos| nanos > 0).map(Duration::from_nanos)
+    }
+
+    /// Regular expressions for the functions that a reader should drop, with all that they called, and for
+    /// the exceptions. Either may be empty.
+    pub fn frames_to_drop_and_keep(&self) -> [&str; 2] {
+        [self.message.drop_frames, self.message.keep_frames].map(|index| self.string(index))
+    }
+
+    /// Each address that a stack has: whether it is in the program and not in a library, and its frames,
+    /// innermost first.
+    pub fn locations(&self) -> impl Iterator<Item = (bool, impl Iterator<Item = Frame>)> {
+        let locations = self.message.location.iter();
+        locations.map(|location| (location.mapping_id == 1, self.frames_at(location)))
+    }
+
+    fn frames_at(&self, location: &proto::Location) -> impl DoubleEndedIterator<Item = Frame> {
+        (0..location.line.len().max(1)).map(|index| self.frame(location, location.line.get(index)))
+    }
+
     /// In our own profiles, why they are empty, incomplete or without names.
     pub fn comments(&self) -> impl Iterator<Item = &str> {
         self.message.comment.iter().map(|&index| self.string(index))
@@ -121,14 +191,23 @@ impl Symbolized {
     }
 
     fn string(&self, index: i64) -> &str {
-        &self.message.string_table[index as usize]
+        str::from_utf8(&self.message.string_table[index as usize]).unwrap_or_default()
+    }
+
+    /// Some tools leave demangling to the reader.
+    fn function_name(&self, function: &proto::Function) -> String {
+        let [name, system_name] = [function.name, function.system_name].map(|it| self.string(it));
+        if name.is_empty() || name == system_name {
+            return demangle(system_name).unwrap_or_else(|| system_name.to_owned());
+        }
+        name.to_owned()
     }
 
     fn frame(&self, location: &proto::Location, line: Option<&proto::Line>) -> Frame {
         let function = line.map(|line| &self.message.function[line.function_id as usize - 1]);
         let mapping = (location.mapping_id as usize).checked_sub(1);
         let name = match (function, mapping.map(|index| &self.message.mapping[index])) {
-            (Some(function), _) => self.string(function.name).to_owned(),
+            (Some(function), _) => self.function_name(function),
             (None, Some(mapping)) => {
                 let file = self.string(mapping.filename).rsplit(['/', '\\']).next();
                 let offset = location.address.wrapping_sub(mapping.memory_start);
@@ -191,6 +270,11 @@ impl<'a> Sample<'a> {
         Some(self.profile.string(label.str))
     }
 
+    /// The stack, leaf first, as positions in [`Symbolized::locations`].
+    pub fn stack(self) -> impl ExactSizeIterator<Item = usize> + DoubleEndedIterator {
+        self.message.location_id.iter().map(|&id| id as usize - 1)
+    }
+
     /// The stack's frames, leaf first.
     pub fn frames(self) -> impl DoubleEndedIterator<Item = Frame> {
         self.locations().flat_map(|(_, frames)| frames)
@@ -202,8 +286,7 @@ impl<'a> Sample<'a> {
     ) -> impl DoubleEndedIterator<Item = (u64, impl DoubleEndedIterator<Item = Frame>)> {
         self.message.location_id.iter().map(move |&id| {
             let location = &self.profile.message.location[id as usize - 1];
-            let frame = move |index| self.profile.frame(location, location.line.get(index));
-            (location.address, (0..location.line.len().max(1)).map(frame))
+            (location.address, self.profile.frames_at(location))
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a pprof file that anybody may have written, and checks every reference in it.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read};
 
@@ -10,6 +11,10 @@ use crate::export::proto;
 
 /// Packed or unpacked. A million stacks of 30 frames take under half of this.
 const LIMIT_MIB: u64 = 256;
+/// Samples, mappings, locations and functions. Two bytes of a file can make one, which takes 70 in memory.
+const MOST_RECORDS: usize = 8_000_000;
+/// With those that are inlined.
+const MOST_FRAMES: usize = 500_000_000;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 pub(super) fn message(reader: impl Read) -> io::Result<proto::Profile> {
@@ -34,12 +39,34 @@ pub(super) fn message(reader: impl Read) -> io::Result<proto::Profile> {
 fn decode(bytes: &[u8]) -> Result<proto::Profile, String> {
     // The format has no magic number and no end marker, but every profile has these two.
     let is_profile = |message: &proto::Profile| {
-        !message.sample_type.is_empty()
-            && message.string_table.first().is_some_and(String::is_empty)
+        !message.sample_type.is_empty() && message.string_table.first().is_some_and(Vec::is_empty)
     };
+    const FOREIGN: &str = "this is not a pprof profile, or it is truncated";
+    let outline = proto::Outline::decode(bytes).map_err(|_| FOREIGN)?;
+    let tables = [
+        outline.sample,
+        outline.mapping,
+        outline.location,
+        outline.function,
+    ];
+    if tables.iter().map(Vec::len).sum::<usize>() > MOST_RECORDS {
+        return Err(format!(
+            "the profile has over {MOST_RECORDS} samples, locations and functions"
+        ));
+    }
     let decoded = proto::Profile::decode(bytes).ok().filter(is_profile);
-    let mut message = decoded.ok_or("this is not a pprof profile, or it is truncated")?;
+    let mut message = decoded.ok_or(FOREIGN)?;
     check(&mut message).map_err(|fault| format!("the profile is damaged: {fault}"))?;
+    let ids = message.sample.iter().flat_map(|sample| &sample.location_id);
+    let frames = ids.map(|&id| message.location[id as usize - 1].line.len());
+    if frames.fold(0, usize::saturating_add) > MOST_FRAMES {
+        return Err(format!("the profile has over {MOST_FRAMES} frames"));
+    }
+    for text in &mut message.string_table {
+        if let Cow::Owned(mended) = String::from_utf8_lossy(text) {
+            *text = mended.into();
+        }
+    }
     Ok(message)
 }
 
@@ -53,7 +80,11 @@ fn check(message: &mut proto::Profile) -> Result<(), String> {
         Some(index) => Err(format!("string {index} is missing")),
         None => Ok(()),
     };
-    strings(&[message.drop_frames, message.default_sample_type])?;
+    strings(&[
+        message.drop_frames,
+        message.keep_frames,
+        message.default_sample_type,
+    ])?;
     strings(&message.comment)?;
     for value_type in message.sample_type.iter().chain(&message.period_type) {
         strings(&[value_type.r#type, value_type.unit])?;

@@ -14,9 +14,9 @@ fn list<T>(
 
 /// A consistent message in which every table has something.
 fn random_message(rng: &mut Rng) -> proto::Profile {
-    let mut string_table = vec![String::new()];
+    let mut string_table = vec![Vec::new()];
     string_table.extend(list(rng, 1..20, |rng, _| {
-        (0..rng.usize(..9)).map(|_| rng.char(..)).collect()
+        String::from_iter((0..rng.usize(..9)).map(|_| rng.char(..))).into()
     }));
     let string = |rng: &mut Rng| rng.i64(0..string_table.len() as i64);
     let value_type = |rng: &mut Rng, _| proto::ValueType {
@@ -62,6 +62,7 @@ fn random_message(rng: &mut Rng) -> proto::Profile {
     });
     proto::Profile {
         drop_frames: string(rng),
+        keep_frames: string(rng),
         time_nanos: rng.i64(..),
         duration_nanos: rng.i64(..),
         period_type: Some(value_type(rng, 0)),
@@ -190,4 +191,28 @@ fn whatever_is_accepted_after_random_damage_can_be_used() {
         }
     }
     assert!((300..2700).contains(&accepted), "{accepted}");
+}
+
+#[test]
+fn a_name_that_is_not_utf_8_is_mended() {
+    let mut message = random_message(&mut Rng::with_seed(4));
+    message.comment = vec![message.string_table.len() as i64];
+    message.string_table.push(b"caf\xe9".into());
+    let read = Symbolized::read_pprof(&gzipped(message)[..]).unwrap();
+    assert_eq!(Vec::from_iter(read.comments()), ["caf\u{fffd}"]);
+}
+
+#[test]
+fn a_small_file_that_would_take_gigabytes_is_refused() {
+    let empty_samples = [proto::SAMPLE_KEY, 0].repeat(8_000_001);
+    assert!(refusal(&empty_samples[..]).contains("over 8000000 samples"));
+
+    let mut message = random_message(&mut Rng::with_seed(5));
+    let line = |_| proto::Line {
+        function_id: 1,
+        line: 1,
+    };
+    message.location[0].line = Vec::from_iter((0..30_000).map(line));
+    message.sample[0].location_id = vec![1; 30_000];
+    assert!(refusal(&gzipped(message)[..]).contains("over 500000000 frames"));
 }

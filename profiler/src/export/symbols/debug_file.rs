@@ -17,7 +17,7 @@ pub(super) const SYSTEM_ROOT: &str = "/usr/lib/debug";
 
 /// Shows `visit` the file at `path`, if it is ELF.
 pub(super) fn with_elf<T>(path: &Path, visit: impl FnOnce(&Elf) -> Option<T>) -> Option<T> {
-    // SAFETY: it holds code that the process runs, or that code's debug info. Neither is changed in place.
+    // SAFETY: it holds a program, a library or their debug info. None of those is changed in place.
     let bytes = unsafe { Mmap::map(&open(path)?) }.ok()?;
     visit(&Elf::parse(&*bytes).ok()?)
 }

@@ -31,13 +31,13 @@ struct Cached {
 }
 
 /// The parsed symbols and debug info of one mapped file.
-struct Sources {
+pub(super) struct Sources {
     own: Loader,
     separate: Option<Loader>,
 }
 
 impl Sources {
-    fn load(path: &Path, debug_file: Option<&Path>) -> Option<Sources> {
+    pub(super) fn load(path: &Path, debug_file: Option<&Path>) -> Option<Sources> {
         let load = |path: &Path| {
             let supplement = debug_file::supplement(path, Path::new(SYSTEM_ROOT));
             Loader::new_with_sup(path, supplement).ok()
@@ -186,7 +186,7 @@ fn region_modified(region: &Region) -> Option<SystemTime> {
 }
 
 /// The frames at an address of the file, innermost first.
-fn lines_at(sources: &Sources, address: u64, maker: &mut LineMaker) -> Vec<Line> {
+pub(super) fn lines_at(sources: &Sources, address: u64, maker: &mut LineMaker) -> Vec<Line> {
     let mut frames = Vec::new();
     let loader = sources.separate.as_ref().unwrap_or(&sources.own);
     if let Ok(mut found) = loader.find_frames(address) {

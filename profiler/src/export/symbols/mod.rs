@@ -1,6 +1,8 @@
 //! Names, files and lines for addresses.
 
 #[cfg(native)]
+mod binary;
+#[cfg(native)]
 mod debug_file;
 #[cfg(native)]
 mod elf;
@@ -13,9 +15,11 @@ mod portable;
 mod symbol_table;
 
 #[cfg(native)]
+pub(super) use binary::Binary;
+#[cfg(native)]
 pub(super) use elf::resolve;
 #[cfg(native)]
 pub(super) use maps::code;
-pub(super) use names::{Function, Line, Mapping, Naming, Symbols};
+pub(super) use names::{Function, Line, Mapping, Naming, Symbols, demangle};
 #[cfg(not(native))]
 pub(super) use portable::resolve;

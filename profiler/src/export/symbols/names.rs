@@ -125,7 +125,7 @@ impl LineMaker {
 }
 
 /// The readable form of a Rust or C++ symbol, without hashes or parameters.
-fn demangle(symbol: &str) -> Option<String> {
+pub(crate) fn demangle(symbol: &str) -> Option<String> {
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return Some(format!("{rust:#}"));
     }
