@@ -186,10 +186,11 @@ fn a_sleeper_never_runs_and_one_that_dozes_is_never_interrupted() {
 
 #[test]
 fn a_thread_that_keeps_waking_never_has_a_mixture_of_two_stacks() {
+    static MICROS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(50_000);
     #[inline(never)]
     fn nap<const SIDE: u8>(depth: u8) {
         match black_box(depth) {
-            0 => thread::sleep(Duration::from_micros(20)),
+            0 => thread::sleep(Duration::from_micros(MICROS.load(Relaxed))),
             _ => nap::<SIDE>(depth - 1),
         }
         black_box(SIDE);
@@ -212,7 +213,10 @@ fn a_thread_that_keeps_waking_never_has_a_mixture_of_two_stacks() {
                 right();
             }
         });
+        // Reading a stack takes longer than the short naps, so only luck would show one of those.
         dump_with("restless", &["asleep in", "::nap"]);
+        MICROS.store(20, Relaxed);
+        thread::sleep(Duration::from_millis(50));
         let dumps = Vec::from_iter((0..200).map(|_| spanlock::threads()));
         for dump in dumps.iter().map(ToString::to_string) {
             let group = group(&dump, "restless");
