@@ -185,6 +185,7 @@ async fn main() -> io::Result<()> {
             }
         });
     }
+    println!("overview: http://{}/debug/", profiles.local_addr());
     println!("profiles: http://{}/debug/pprof/", profiles.local_addr());
     println!("service:  http://{service}/price/1");
     axum::serve(listener, app).await

@@ -44,7 +44,7 @@ pub fn threads() -> Threads {
 
 /// Serves the profiles, the live view of locks and threads, and the memory figures over HTTP.
 ///
-/// Open `/debug/pprof/` in a browser for a list of the routes. The server has its own threads
+/// Open `/debug/` in a browser for an overview that links to the rest. The server has its own threads
 /// and takes none of the application's locks, so it answers while the service is wedged.
 ///
 /// There is no authentication, and the routes reveal the command line, source paths and
@@ -53,7 +53,7 @@ pub fn threads() -> Threads {
 ///
 /// ```
 /// let server = spanlock::serve("127.0.0.1:0")?;
-/// println!("http://{}/debug/pprof/", server.local_addr());
+/// println!("http://{}/debug/", server.local_addr());
 /// # Ok::<(), std::io::Error>(())
 /// ```
 ///
@@ -68,7 +68,7 @@ pub fn serve(address: impl std::net::ToSocketAddrs) -> std::io::Result<Server> {
 
 /// The routes of [`serve`], to mount behind a service's own authentication.
 ///
-/// It has `/debug/pprof/…`, `/debug/locks`, `/debug/threads`, `/debug/memory` and `/metrics`, and
+/// It has `/debug/`, `/debug/pprof/…`, `/debug/locks`, `/debug/threads`, `/debug/memory` and `/metrics`, and
 /// its links are relative, so it may be merged or nested. Nest it if the service has a `/metrics` already.
 ///
 /// The work is done on threads of the router's own: it uses neither the executor nor its

@@ -9,6 +9,7 @@ mod limits;
 mod live;
 #[cfg(target_os = "linux")]
 mod memory;
+mod overview;
 mod process;
 #[cfg(feature = "axum")]
 mod router;

@@ -1,0 +1,37 @@
+// Holds a mutex while another thread waits, and has a spike of memory. With an argument it then stays.
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *volatile kept;
+
+__attribute__((noinline)) static void *wait_for_it(void *nothing) {
+    pthread_mutex_lock(&lock);
+    pthread_mutex_unlock(&lock);
+    return nothing;
+}
+
+__attribute__((noinline)) static void hold_it(void) {
+    pthread_t waiter;
+    pthread_mutex_lock(&lock);
+    pthread_create(&waiter, NULL, wait_for_it, NULL);
+    usleep(500000);
+    pthread_mutex_unlock(&lock);
+    pthread_join(waiter, NULL);
+}
+
+__attribute__((noinline)) static void spike(void) {
+    kept = malloc(64 << 20);
+    free(kept);
+}
+
+int main(int count, char **arguments) {
+    (void)arguments;
+    hold_it();
+    spike();
+    puts("done");
+    fflush(stdout);
+    while (count > 1) pause();
+}
