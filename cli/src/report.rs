@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use spanlock_profiler::export::{Descriptor, KINDS, Scope, Symbolized};
-use spanlock_report::{FlameGraph, Links, Profile, SCRIPT, escape, page, views};
+use spanlock_report::{FlameGraph, Links, Profile, SCRIPT, attribute, page, views};
 
 use crate::http::Url;
 use crate::load::Selection;
@@ -15,7 +15,7 @@ use crate::output;
 use crate::source::{Single, Source};
 
 const MOST_LOCKS: usize = 20;
-const MOST_FUNCTIONS: usize = 8;
+const MOST_FUNCTIONS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -207,7 +207,7 @@ pub fn html(subject: &str, profiles: &[Profile], all_frames: bool) -> String {
         });
         content += &format!(
             "<div id=\"{}\">{}</div>\n",
-            escape(name),
+            attribute(name),
             graph.unwrap_or_default()
         );
     }

@@ -13,8 +13,8 @@
 //! `rank` adds a profile up by function or by lock, and `diff` compares two. `views` puts the results in
 //! a `table`, which prints as text or as HTML. `flame` draws a profile, and `page` is what goes around.
 //!
-//! Every name comes from outside. It reaches markup only through [`escape`], and a terminal only through
-//! [`printable`]. Nothing here logs, since the application's logger may be behind the lock that is stuck.
+//! Every name comes from outside. It reaches markup only through [`escape`] or [`attribute`], and a terminal
+//! only through [`printable`]. Nothing here logs, since the application's logger may be behind the lock that is stuck.
 
 #![forbid(unsafe_code)]
 
@@ -35,4 +35,4 @@ pub use flame::{FlameGraph, SCRIPT};
 pub use profile::{Filter, Profile, Source};
 pub use role::Role;
 pub use table::{Links, Table};
-pub use text::{Unit, escape, printable};
+pub use text::{Unit, attribute, escape, printable};

@@ -1,7 +1,7 @@
 //! What every HTML page has around its content.
 
 use crate::profile::Profile;
-use crate::text::escape;
+use crate::text::{attribute, escape};
 
 /// Nothing is loaded from anywhere. The pages of the server, which have no script, forbid that too.
 pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -11,7 +11,7 @@ pub fn document(title: &str, subject: &str, links: &[(String, &str)], content: &
     let style = include_str!("page.css");
     let [title, subject] = [title, subject].map(escape);
     let link = |(address, label): &(String, &str)| {
-        format!("\n<a href=\"{}\">{}</a>", escape(address), escape(label))
+        format!("\n<a href=\"{}\">{}</a>", attribute(address), escape(label))
     };
     let links = String::from_iter(links.iter().map(link));
     format!(

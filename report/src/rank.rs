@@ -41,7 +41,7 @@ pub struct LockRow<'a> {
     pub total: i64,
     /// The waits in that.
     pub count: i64,
-    /// The function with the largest flat value, apart from frames in brackets.
+    /// The function with the largest flat value. It is a frame in brackets only if there is no other.
     pub top: Option<Row<'a>>,
 }
 
@@ -147,16 +147,14 @@ pub fn locks(profile: &Profile) -> Vec<LockRow<'_>> {
             total.saturating_add(sample.value),
             count.saturating_add(sample.count),
         );
-        let leaf = profile.frames_of(sample).next();
-        if let Some(leaf) = leaf.filter(|&it| profile.role(profile[it].function) != Role::Synthetic)
-        {
+        if let Some(leaf) = profile.frames_of(sample).next() {
             (leaves.entry(profile[leaf].function).or_default()).add(sample, leaf, true);
         }
     }
     let mut rows = Vec::from_iter(by_lock.into_iter().map(|(lock, (total, count, leaves))| {
         let top = leaves
             .iter()
-            .max_by_key(|&(function, sums)| (sums.flat, function));
+            .max_by_key(|&(&id, sums)| (profile.role(id) != Role::Synthetic, sums.flat, id));
         let (lock, top) = (
             profile.lock_name(lock),
             top.and_then(|(_, sums)| row(profile, sums)),

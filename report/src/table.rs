@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::text::{escape, printable};
+use crate::text::{attribute, escape, printable};
 
 /// Headings, and rows of cells. `Display` gives aligned text.
 #[derive(Default)]
@@ -90,13 +90,13 @@ impl Cell {
 impl Link {
     fn attributes(&self, links: Links) -> String {
         let Self { kind, key, name } = self;
-        let kind = escape(kind);
+        let kind = attribute(kind);
         match links {
             Links::Routes => {
                 let name = String::from_iter(form_urlencoded::byte_serialize(name.as_bytes()));
                 format!("href=\"pprof/{kind}?format=svg&amp;{key}={name}\"")
             }
-            Links::SamePage => format!("href=\"#{kind}\" data-{key}=\"{}\"", escape(name)),
+            Links::SamePage => format!("href=\"#{kind}\" data-{key}=\"{}\"", attribute(name)),
         }
     }
 }

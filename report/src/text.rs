@@ -68,30 +68,32 @@ pub fn printable(text: &str) -> String {
     text.replace(is_unsafe, "\u{fffd}")
 }
 
-/// Makes one line of text safe between tags and in a quoted attribute, in HTML and in SVG.
+/// Makes one line of text safe between tags, in HTML and in SVG.
 pub fn escape(text: &str) -> String {
     printable(text)
         .replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
-        .replace('"', "&quot;")
+}
+
+/// The same for an attribute in double quotes.
+pub fn attribute(text: &str) -> String {
+    escape(text).replace('"', "&quot;")
 }
 
 /// A source file without the part that only says where packages are kept, or where we are.
 pub(crate) fn short_path(path: &str) -> &str {
-    let after = |marker, parts: usize| path.split_once(marker)?.1.splitn(parts + 1, '/').nth(parts);
     let here = std::env::current_dir()
         .ok()
         .filter(|it| it.parent().is_some());
-    (after("/registry/src/", 1).or_else(|| after("/rustc/", 1)))
-        .or_else(|| after("/pkg/mod/", 0))
-        .or_else(|| {
-            std::path::Path::new(path)
-                .strip_prefix(here?)
-                .ok()?
-                .to_str()
-        })
-        .unwrap_or(path)
+    let short = export::without_cache(path);
+    let inside = here.and_then(|here| {
+        std::path::Path::new(short)
+            .strip_prefix(here)
+            .ok()?
+            .to_str()
+    });
+    inside.unwrap_or(short)
 }
 
 #[cfg(test)]
@@ -109,7 +111,7 @@ mod tests {
     #[test]
     fn any_name_stays_one_line_of_text() {
         assert_eq!(
-            escape("<b a=\"&\">\n\x1b]]>"),
+            attribute("<b a=\"&\">\n\x1b]]>"),
             "&lt;b a=&quot;&amp;&quot;&gt;\u{fffd}\u{fffd}]]&gt;"
         );
     }

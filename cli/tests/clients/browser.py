@@ -54,7 +54,9 @@ def check_graph(browser: Browser, graph: str) -> None:
     whole = browser.frame(graph, "all").rect["width"]
     assert browser.frame(graph, HOLDER).rect["width"] < 0.9 * whole
 
-    browser.one(f"{graph} input").send_keys("REPRICE")
+    # The driver's own typing does not reach a field in a file of SVG.
+    browser.one(f"{graph} input").click()
+    browser.execute_cdp_cmd("Input.insertText", {"text": "REPRICE"})
     assert browser.count(f'{graph} .found[data-name="{HOLDER}"]') and not browser.count(f"{graph} .found.lock")
     assert 0 < float(browser.one(f"{graph} output").text.rstrip("%")) < 100
 
@@ -94,8 +96,7 @@ def check_reports(browser: Browser, report: str, hostile: str) -> None:
 
     browser.get(hostile)
     browser.find_elements(By.LINK_TEXT, HOSTILE)[1].click()
-    browser.one(".view .own").click()
-    browser.one(".view .found.own").click()
+    browser.one(".view .found:not(.lock) rect").click()
     assert HOSTILE in browser.one(".status").text
     assert not browser.count("img") and browser.title != "run"
     browser.assert_clean()

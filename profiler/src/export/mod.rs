@@ -42,7 +42,7 @@ pub use samples::TRUNCATED_FRAME;
 pub use sleeps::{ForeignWaiter, foreign_waiters};
 pub use symbolized::{Frame, Symbolized};
 pub use symbolizer::{frames, frames_of, symbols};
-pub use text::{bytes, time};
+pub use text::{bytes, time, without_cache};
 pub use threads::{ThreadDump, ThreadRecord, ThreadState, all_threads, threads_by_id};
 pub use totals::{Sample, Total, UNNAMED_LOCK};
 pub use waits::{Histogram, LongWait, Tail, longest_waits, wait_histograms, wait_tails};

@@ -143,6 +143,14 @@ fn counted(count: i64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Starts a dependency's path at its name and version, and one of std's at `library`.
+pub fn without_cache(file: &str) -> &str {
+    let in_cache = file.split_once("/registry/src/").map(|(_, rest)| rest);
+    (in_cache.or(file.strip_prefix("/rustc/")))
+        .and_then(|rest| rest.split_once('/'))
+        .map_or(file, |(_source, path)| path)
+}
+
 /// Nanoseconds as people read them.
 pub fn time(nanos: i64) -> String {
     let sign = if nanos < 0 { "-" } else { "" };

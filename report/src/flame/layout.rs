@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_huge_profile_keeps_its_widest_boxes() {
-        let stacks = Vec::from_iter((1..4000).map(|index| (format!("f{index};main"), index)));
+        let stacks = Vec::from_iter((1..4000).map(|index| (format!("f{index};app::main"), index)));
         let profile = mutex(&Vec::from_iter(
             stacks.iter().map(|(stack, time)| ("", &**stack, *time)),
         ));

@@ -9,7 +9,7 @@ use layout::{Label, Node};
 
 use crate::profile::Profile;
 use crate::role::Role;
-use crate::text::{escape, share};
+use crate::text::{attribute, escape, share};
 
 /// What a page that has [elements](FlameGraph::element) needs once, after them.
 pub const SCRIPT: &str = include_str!("flame.js");
@@ -102,7 +102,7 @@ impl FlameGraph<'_> {
                 Role::Plumbing | Role::Synthetic => ("plumbing", "", &profile[function]),
             },
         };
-        let name = escape(&name[..name.floor_char_boundary(LONGEST_NAME)]);
+        let name = attribute(&name[..name.floor_char_boundary(LONGEST_NAME)]);
         let [x, width] = [node.start, node.value].map(|value| 100.0 * share(value, total));
         let (y, amount) = (HEADER + node.depth * ROW, profile.unit.show(node.value));
         format!(

@@ -54,18 +54,14 @@ fn lines(frames: &[Frame]) -> Vec<String> {
 pub(super) fn line(frame: &Frame) -> String {
     let line = match (&frame.file, frame.line) {
         _ if frame.function == export::TRUNCATED_FRAME => frame.function.clone(),
-        (Some(file), Some(line)) => format!("in {} at {}:{line}", frame.function, shorten(file)),
+        (Some(file), Some(line)) => format!(
+            "in {} at {}:{line}",
+            frame.function,
+            export::without_cache(file)
+        ),
         _ => format!("in {}", frame.function),
     };
     line.replace(char::is_control, "\u{fffd}")
-}
-
-/// Starts a dependency's path at its name and version, and one of std's at `library`.
-fn shorten(file: &str) -> &str {
-    let in_cache = file.split_once("/registry/src/").map(|(_, rest)| rest);
-    (in_cache.or(file.strip_prefix("/rustc/")))
-        .and_then(|rest| rest.split_once('/'))
-        .map_or(file, |(_source, path)| path)
 }
 
 #[cfg(test)]

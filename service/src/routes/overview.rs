@@ -46,6 +46,22 @@ fn take(name: &str) -> Profile {
     Profile::of_process(kind, &profile)
 }
 
+/// A paragraph of the live view, with only the innermost frames of each stack.
+fn with_short_stacks(paragraph: &str) -> String {
+    const FRAMES: usize = 3;
+    let mut depth = 0;
+    let is_kept = |line: &&str| {
+        let line = line.trim();
+        depth = if line.starts_with("in ") || line == "..." {
+            depth + 1
+        } else {
+            0
+        };
+        depth <= FRAMES
+    };
+    paragraph.split_inclusive('\n').filter(is_kept).collect()
+}
+
 impl Content {
     fn heading(&mut self, heading: &str, remark: &str) {
         self.html += &page::heading(heading, remark);
@@ -68,7 +84,11 @@ impl Content {
     }
 
     fn stuck(&mut self, live: &LiveLocks) {
-        let stuck = live.stuck(STUCK_AFTER);
+        let stuck = Vec::from_iter(
+            live.stuck(STUCK_AFTER)
+                .iter()
+                .map(|it| with_short_stacks(it)),
+        );
         if stuck.is_empty() {
             let calm =
                 format!("Nothing is stuck: no wait for a lock has gone on for {STUCK_AFTER:?}.");
@@ -77,8 +97,9 @@ impl Content {
             self.text += &(calm + "\n");
         } else {
             let blocks = String::from_iter(stuck.iter().map(|it| pages::preformatted(it)));
-            self.html +=
-                &format!("<section class=\"alarm\"><h2>Stuck now</h2>\n{blocks}</section>\n");
+            self.html += &format!(
+                "<section class=\"alarm\"><h2>Stuck now</h2>\n{blocks}<p class=\"note\"><a href=\"locks\">The live view</a> has more of each stack.</section>\n"
+            );
             self.text += &format!("Stuck now\n\n{}", stuck.join("\n"));
         }
     }

@@ -153,11 +153,11 @@ impl Symbolized {
         [self.message.drop_frames, self.message.keep_frames].map(|index| self.string(index))
     }
 
-    /// Each address that a stack has: whether it is in the program and not in a library, and its frames,
+    /// Each address that a stack has: whether it is in no library, and its frames,
     /// innermost first.
     pub fn locations(&self) -> impl Iterator<Item = (bool, impl Iterator<Item = Frame>)> {
         let locations = self.message.location.iter();
-        locations.map(|location| (location.mapping_id == 1, self.frames_at(location)))
+        locations.map(|location| (location.mapping_id <= 1, self.frames_at(location)))
     }
 
     fn frames_at(&self, location: &proto::Location) -> impl DoubleEndedIterator<Item = Frame> {
