@@ -123,7 +123,7 @@ int main(int count, char **arguments, char **environment) {
     } else if (!strcmp(habit, "changes-ids")) {
         change_ids_with_a_large_heap();
     } else if (!strcmp(habit, "has-many-stacks")) {
-        for (unsigned n = 0; n < 100000; n++) go_left(n * 2654435761u, 20);
+        for (unsigned n = 0; n < 100000; n++) go_left(n * 2654435761u, 17);
         be_ready();
     } else if (!strcmp(habit, "daemonises")) {
         CHECK(daemon(1, 1) == 0);
