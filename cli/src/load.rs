@@ -139,7 +139,9 @@ impl Selection {
         Ok(())
     }
 
+    /// Call when all its files are added.
     pub fn filter(&self, profile: &mut Profile) {
+        profile.count_forks_once();
         let (lock, function, was_empty) =
             (self.lock.clone(), self.function.clone(), profile.is_empty());
         profile.apply(&Filter { lock, function });

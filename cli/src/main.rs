@@ -43,8 +43,12 @@ const SOURCES: &str = "A source is a pprof file, a directory of them, the URL of
     or - for standard input.";
 const BAD_INPUT: u8 = 2;
 
+// This and the directory are meant for the programs that are profiled, and this one links the profiler too.
+spanlock_base::at_load!(Host, {
+    spanlock_base::settings::store_profile_interval(None)
+});
+
 fn main() -> ExitCode {
-    // The variable is meant for the programs that are profiled, and this one links the profiler too.
     spanlock_profiler::set_profile_dir(None);
     let outcome = match Command::parse() {
         #[cfg(target_os = "linux")]

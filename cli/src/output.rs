@@ -56,7 +56,7 @@ pub fn describe(profile: &Profile) -> serde_json::Value {
 }
 
 pub fn function(name: &str, source: Option<&Source>) -> serde_json::Value {
-    let (file, line) = (source.map(|it| &it.file), source.and_then(|it| it.line));
+    let (file, line) = (source.map(|it| &*it.file), source.and_then(|it| it.line));
     serde_json::json!({"function": name, "file": file, "line": line})
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
 use std::ops::{Index, Range};
+use std::sync::Arc;
 use std::time::Duration;
 
 use spanlock_profiler::export::{self, Descriptor, Symbolized, UNNAMED_LOCK};
@@ -24,7 +25,7 @@ pub(crate) struct LockId(u32);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Source {
     /// As the debug info has it.
-    pub file: String,
+    pub file: Arc<str>,
     /// Counted from one.
     pub line: Option<u32>,
 }
@@ -78,6 +79,9 @@ pub struct Profile {
     pub(crate) frames: Set<Frame>,
     locations: Set<Box<[FrameId]>>,
     locks: Set<String>,
+    files: Set<Arc<str>>,
+    /// How many profiles it is the sum of.
+    parts: usize,
     stacks: Vec<LocationId>,
     pub(crate) samples: Vec<Sample>,
 }
@@ -114,6 +118,8 @@ impl Profile {
             frames: Set::new(),
             locations: Set::new(),
             locks: Set::new(),
+            files: Set::new(),
+            parts: 0,
             stacks: Vec::new(),
             samples: Vec::new(),
         }
@@ -147,6 +153,7 @@ impl Profile {
             name if name.ends_with("objects") => "blocks",
             _ => "samples",
         });
+        self.parts += 1;
         self.duration = self.duration.max(file.duration());
         for comment in file.comments() {
             if !self.notes.iter().any(|note| note == comment) {
@@ -167,6 +174,16 @@ impl Profile {
             let start = self.stacks.len();
             self.stacks
                 .extend(sample.stack().map(|index| locations[index]));
+            if self.stacks.len() == start {
+                let frame = export::Frame {
+                    function: "[no stack]".into(),
+                    file: None,
+                    line: None,
+                };
+                let frame = self.add_frame(frame, false, "");
+                self.stacks
+                    .push(LocationId(self.locations.add([frame].into())));
+            }
             let start = dropped
                 .as_ref()
                 .map_or(start, |dropped| self.cut(start, dropped));
@@ -192,9 +209,13 @@ impl Profile {
             Some(known) => *known = role.min(*known),
             None => self.roles.push(role),
         }
-        let source = frame.file.map(|file| Source {
-            file,
-            line: frame.line,
+        let source = frame.file.map(|file| {
+            let index = self.files.add(file.into());
+            let file = Arc::clone(&self.files.items[index as usize]);
+            Source {
+                file,
+                line: frame.line,
+            }
         });
         FrameId(self.frames.add(Frame { function, source }))
     }
@@ -206,7 +227,7 @@ impl Profile {
             let frames = &self[self.stacks[at]];
             match frames
                 .iter()
-                .rposition(|&frame| dropped[self[frame].function.0 as usize])
+                .rposition(|&frame| dropped.get(self[frame].function.0 as usize) == Some(&true))
             {
                 Some(inner) if inner + 1 < frames.len() => {
                     let rest = frames[inner + 1..].into();
@@ -252,6 +273,18 @@ impl Profile {
         }
     }
 
+    /// Leaves out what forked children inherited, if it is the sum of several processes' files.
+    pub fn count_forks_once(&mut self) {
+        let mark = self
+            .functions
+            .positions
+            .get(export::INHERITED_FRAME)
+            .map(|&it| FunctionId(it));
+        if self.parts > 1 && mark.is_some() {
+            self.retain(|profile, sample| profile.functions_of(sample).last() != mark);
+        }
+    }
+
     fn retain(&mut self, keep: impl Fn(&Self, &Sample) -> bool) {
         let mut samples = std::mem::take(&mut self.samples);
         samples.retain(|sample| keep(self, sample));
@@ -287,7 +320,7 @@ impl Profile {
         !self.locks.items.is_empty()
     }
 
-    /// One line, such as `mutex: 4.19s in 1,204 waits, lock "prices"`.
+    /// One line, such as `block: 4.19s in 1,204 waits, lock "prices"`.
     pub fn headline(&self) -> String {
         let mut line = self.name().to_owned();
         if self
@@ -301,7 +334,11 @@ impl Profile {
             .samples
             .iter()
             .fold(0, |sum, it| it.count.saturating_add(sum));
-        if let Some(noun) = self.counted.filter(|_| count != 0) {
+        // There a wait counts once for each hold that it lasted.
+        if let Some(noun) = self
+            .counted
+            .filter(|_| count != 0 && self.name() != "mutex")
+        {
             line += &format!(
                 " in {} {}",
                 grouped(count),

@@ -3,19 +3,35 @@
 //! The signals are blocked and waited for. No disposition changes, so the program inherits ours as they came.
 
 use std::ffi::c_int;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::OnceLock;
 use std::{io, mem};
 
-/// Job control stops and continues this process with its group, and the last two are about its own limits.
-const LEFT_ALONE: [c_int; 6] = [
-    libc::SIGTSTP,
-    libc::SIGTTIN,
-    libc::SIGTTOU,
-    libc::SIGCONT,
-    libc::SIGXCPU,
-    libc::SIGPIPE,
-];
+/// These are about this process's own doings.
+const LEFT_ALONE: [c_int; 2] = [libc::SIGXCPU, libc::SIGPIPE];
+const JOB_STOPS: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+/// What Rust's runtime changes before `main`, as it was.
+#[derive(Clone, Copy, Default)]
+struct AtStart {
+    ignores_pipe: bool,
+    is_closed: [bool; 3],
+}
+
+static AT_START: OnceLock<AtStart> = OnceLock::new();
+
+spanlock_base::at_load!(Parts, {
+    // SAFETY: ignoring needs no handler, and is what the runtime will do. The other call only asks.
+    _ = AT_START.set(unsafe {
+        AtStart {
+            ignores_pipe: libc::signal(libc::SIGPIPE, libc::SIG_IGN) == libc::SIG_IGN,
+            is_closed: [0, 1, 2].map(|file| libc::fcntl(file, libc::F_GETFD) < 0),
+        }
+    });
+});
 
 fn set_of(signals: impl Iterator<Item = c_int>) -> libc::sigset_t {
     // SAFETY: zeros are a valid set, and the calls only change it. They refuse libc's own signals.
@@ -41,36 +57,71 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
     let mask = change_mask(libc::SIG_BLOCK, &watched);
     // SAFETY: the default action has no handler. Were the signal ignored, the status would be discarded.
     let on_child = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    let own_id = std::process::id() as libc::pid_t;
+    let at_start = AT_START.get().copied().unwrap_or_default();
     // SAFETY: the closure makes only calls that are safe after a fork, and puts back what was there.
     unsafe {
         command.pre_exec(move || {
             // The one signal that cannot be passed on.
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
             libc::signal(libc::SIGCHLD, on_child);
+            if at_start.ignores_pipe {
+                libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            }
+            let closed = (0..).zip(at_start.is_closed).filter(|&(_, it)| it);
+            closed.for_each(|(file, _)| _ = libc::close(file));
             change_mask(libc::SIG_SETMASK, &mask);
             Ok(())
         });
     }
     let mut child = command.spawn()?;
-    let id = child.id() as libc::pid_t;
+    give_up_input_and_output();
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        // SAFETY: zeros are a valid `siginfo_t`, and a signal that a process sent has its sender there. The
-        // child has not been reaped, so the id is still its own.
-        unsafe {
-            let mut info: libc::siginfo_t = mem::zeroed();
-            let signal = libc::sigwaitinfo(&watched, &mut info);
-            // A terminal signals the whole group, but tells only a session's leader that it has hung up.
-            let is_for_it = match info.si_code {
-                ..=0 => info.si_pid() != id,
-                _ => signal == libc::SIGHUP && libc::getsid(0) == own_id || signal == libc::SIGALRM,
-            };
-            if signal > 0 && is_for_it {
-                libc::kill(id, signal);
-            }
+        pass_on_next(&watched, child.id() as libc::pid_t);
+    }
+}
+
+/// The other end of a pipe must notice when the program closes it.
+fn give_up_input_and_output() {
+    if let Ok(nothing) = File::open("/dev/null") {
+        for file in [libc::STDIN_FILENO, libc::STDOUT_FILENO] {
+            // SAFETY: the number stays open, and nothing here uses it again.
+            unsafe { libc::dup2(nothing.as_raw_fd(), file) };
+        }
+    }
+}
+
+/// Waits for one signal. The child must not have been reaped, so that the id is still its own.
+fn pass_on_next(watched: &libc::sigset_t, id: libc::pid_t) {
+    // SAFETY: zeros are a valid `siginfo_t`. A signal that a process sent has its sender there, and what
+    // `waitid` gives has a status.
+    unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        let signal = libc::sigwaitinfo(watched, &mut info);
+        let is_for_it = match (info.si_code, signal) {
+            (_, ..=0 | libc::SIGCHLD) => false,
+            (..=0, _) => info.si_pid() != id,
+            (_, libc::SIGALRM) => true,
+            // A terminal tells only a session's leader that it has hung up.
+            (_, libc::SIGHUP) if libc::getsid(0) == libc::getpid() => true,
+            // It sends the rest to the whole group, which the program may have left.
+            _ => libc::getpgid(id) != libc::getpgrp(),
+        };
+        if is_for_it {
+            libc::kill(id, signal);
+        }
+        // The shell watches this process, and takes the terminal back only when that stops.
+        let mut stop: libc::siginfo_t = mem::zeroed();
+        libc::waitid(
+            libc::P_PID,
+            id as libc::id_t,
+            &mut stop,
+            libc::WSTOPPED | libc::WNOHANG,
+        );
+        if JOB_STOPS.contains(&stop.si_status()) {
+            libc::raise(libc::SIGSTOP);
         }
     }
 }

@@ -1,7 +1,8 @@
-// Holds a mutex while another thread waits, and has a spike of memory. With an argument it then stays.
+// Holds a mutex while another thread waits, and has a spike of memory. It may then `fork`, or `stay`.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -28,10 +29,13 @@ __attribute__((noinline)) static void spike(void) {
 }
 
 int main(int count, char **arguments) {
-    (void)arguments;
     hold_it();
     spike();
     puts("done");
     fflush(stdout);
+    if (count > 1 && arguments[1][0] == 'f') {
+        if (fork() == 0) spike();
+        return wait(NULL), 0;
+    }
     while (count > 1) pause();
 }

@@ -120,7 +120,7 @@ fn the_program_has_the_signal_mask_and_dispositions_that_it_would_have_had() {
     let desk = Desk::new();
     let masks = |prefix: &str| {
         let script =
-            format!("trap '' HUP; exec {prefix} grep -E '^Sig(Blk|Ign)' /proc/self/status");
+            format!("trap '' HUP PIPE; exec {prefix} grep -E '^Sig(Blk|Ign)' /proc/self/status");
         let mut shell = Command::new("sh");
         shell
             .args(["-c", &script, env!("CARGO_BIN_EXE_spanlock")])
@@ -283,4 +283,50 @@ fn it_serves_the_pages_while_the_program_runs() {
     child.wait_with_output().unwrap();
     assert_line(&top.expect(0).out, &["hold_it"]);
     assert_eq!(window["total"], 0);
+}
+
+#[test]
+fn what_a_forked_child_inherited_counts_once() {
+    let desk = Desk::with_program(&[]);
+    desk.run("run --out out ./contend fork").expect(0);
+    assert_eq!(
+        desk.json("top out --kind allocs --function spike")["total"],
+        2 * (64 << 20)
+    );
+    assert_eq!(
+        desk.json("top out --kind block --function wait_for_it")["rows"][0]["count"],
+        1
+    );
+}
+
+#[test]
+fn it_stops_and_goes_on_with_the_program() {
+    let desk = Desk::new();
+    let child = start(&mut desk.shell("echo ready; kill -TSTP $$; exit 5"));
+    let stat = format!("/proc/{}/stat", child.id());
+    eventually(|| fs::read_to_string(&stat).unwrap().contains(") T"));
+    send(libc::SIGCONT, child.id() as i32);
+    Outcome::from(child.wait_with_output().unwrap()).expect(5);
+}
+
+#[test]
+fn an_output_that_is_closed_is_closed_for_the_other_side() {
+    let desk = Desk::new();
+    let mut child = start(&mut desk.shell("echo ready; exec >&-; read line"));
+    std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
+    Outcome::from(child.wait_with_output().unwrap()).expect(1);
+
+    let mut shell = Command::new("sh");
+    shell
+        .args([
+            "-c",
+            "\"$0\" run /bin/echo >&-",
+            env!("CARGO_BIN_EXE_spanlock"),
+        ])
+        .current_dir(desk.path(""));
+    shell
+        .env("HOME", desk.path(""))
+        .env("SPANLOCK_PROFILE_INTERVAL", "1s");
+    let err = Outcome::from(shell.output().unwrap()).expect(1).err;
+    assert!(!err.contains("does nothing"), "{err}");
 }

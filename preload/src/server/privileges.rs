@@ -53,8 +53,8 @@ fn stop_threads() {
         let has_more = is_running();
         match proc::has_stopping_threads(was_serving) {
             Some(false) if !has_more => return,
-            Some(_) => sleep(Duration::from_millis(1)),
-            None => return sleep(WITHOUT_PROC),
+            None if !has_more => return sleep(WITHOUT_PROC),
+            _ => sleep(Duration::from_millis(1)),
         }
     }
 }

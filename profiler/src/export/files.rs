@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use spanlock_base::fork::ProcessLock;
 
 use super::kinds::{KINDS, Kind};
-use super::profile::{Profile, snapshot};
+use super::profile::{Profile, snapshot_for_file};
 
 /// A forked child has files of its own.
 static FILES: ProcessLock<Files> = ProcessLock::new();
@@ -37,7 +37,7 @@ pub(crate) fn all_kinds() -> impl Iterator<Item = Kind> {
 /// Writes or replaces `PROGRAM.PID.KIND.pb.gz` for each kind.
 pub(crate) fn write(directory: &Path, kinds: impl Iterator<Item = Kind>) -> Complaint {
     let mut files = FILES.lock();
-    let profiles = kinds.map(|kind| (kind, snapshot(kind)));
+    let profiles = kinds.map(|kind| (kind, snapshot_for_file(kind)));
     files
         .at_exit
         .is_none()
@@ -47,7 +47,7 @@ pub(crate) fn write(directory: &Path, kinds: impl Iterator<Item = Kind>) -> Comp
 pub(crate) fn write_at_exit(directory: &Path) -> Complaint {
     let mut files = FILES.lock();
     // All are taken before the first is written, so that they show the same moment.
-    let profiles = Vec::from_iter(all_kinds().map(|kind| (kind, snapshot(kind))));
+    let profiles = Vec::from_iter(all_kinds().map(|kind| (kind, snapshot_for_file(kind))));
     let complaint = files.write_all(directory, profiles.iter().map(|(kind, it)| (*kind, it)));
     files.at_exit = Some(profiles);
     complaint
@@ -61,7 +61,7 @@ pub(crate) fn update_after_exit() -> Complaint {
         files.directory.clone(),
     );
     let changed = earlier.into_iter().filter_map(|(kind, earlier)| {
-        let profile = snapshot(kind);
+        let profile = snapshot_for_file(kind);
         (!profile.since(&earlier).is_empty()).then_some((kind, profile))
     });
     files.write_all(&directory, changed)

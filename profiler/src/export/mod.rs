@@ -38,7 +38,7 @@ pub use inspect::{copies_of, name_and_sleep};
 pub use kinds::{Descriptor, KINDS, Kind, Scope};
 pub use origin::{crates_of, is_std};
 pub use profile::{Profile, collect, cpu, snapshot, symbolize, write_text};
-pub use samples::TRUNCATED_FRAME;
+pub use samples::{INHERITED_FRAME, TRUNCATED_FRAME};
 pub use sleeps::{ForeignWaiter, foreign_waiters};
 pub use symbolized::{Frame, Symbolized};
 pub use symbolizer::{frames, frames_of, symbols};

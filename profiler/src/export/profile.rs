@@ -25,9 +25,25 @@ pub struct Profile {
 
 /// Takes a profile, with totals since the process began. No other thread is stopped.
 pub fn snapshot(kind: Kind) -> Profile {
+    let Profile { kind, samples } = snapshot_for_file(kind);
+    let samples = unrecorded(|| samples.without_marks());
+    Profile { kind, samples }
+}
+
+/// The same, with a frame that marks what a forked child has inherited.
+pub(super) fn snapshot_for_file(kind: Kind) -> Profile {
     let row = KINDS.iter().find(|row| row.kind == Some(kind));
-    let row = row.expect("every `Kind` has a row");
-    collect(row, None, &|_| false).expect("only a window can fail")
+    let Some(
+        &kind @ Descriptor {
+            source: Source::Snapshot(read),
+            ..
+        },
+    ) = row
+    else {
+        unreachable!("every `Kind` has a row with a snapshot")
+    };
+    let samples = unrecorded(read);
+    Profile { kind, samples }
 }
 
 /// Takes a profile of any kind: of the coming `window` if there is one, and otherwise a snapshot.
@@ -43,10 +59,10 @@ pub fn collect(
     /// For a kind that has no snapshot. It is Go's, which the pprof client's timeout allows for.
     const DEFAULT_WINDOW: Duration = Duration::from_secs(30);
     let samples = unrecorded(|| match (&kind.source, window) {
-        (Source::Snapshot(read), None) => Ok(read()),
+        (Source::Snapshot(read), None) => Ok(read().without_marks()),
         (Source::Snapshot(read), Some(window)) => {
             let before = read();
-            let change = sleep(window).then(|| read().since(&before));
+            let change = sleep(window).then(|| read().since(&before).without_marks());
             change.ok_or(ErrorKind::Interrupted.into())
         }
         (Source::Window(record), _) => {

@@ -17,7 +17,9 @@ pub(super) const UNSAMPLED: u64 = 0x40;
 pub(super) const SPINNING: u64 = 0x50;
 pub(super) const TIMED_OUT: u64 = 0x60;
 pub(super) const FOLDED: u64 = 0x70;
-pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 7] = [
+pub(super) const INHERITED: u64 = 0x80;
+pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 8] = [
+    (INHERITED, INHERITED_FRAME),
     (FOLDED, "[smaller stacks]"),
     (LOST, "[lost]"),
     (HANDOFF, "[handoff]"),
@@ -26,6 +28,9 @@ pub(super) const SYNTHETIC_FRAMES: [(u64, &str); 7] = [
     (SPINNING, "[spinning]"),
     (TIMED_OUT, "[timed out]"),
 ];
+
+/// In a forked child's files, the outermost frame of what its parent's have too.
+pub const INHERITED_FRAME: &str = "[before the fork]";
 
 /// The outermost frame of a stack that was too deep to keep whole.
 pub const TRUNCATED_FRAME: &str = "[truncated]";
@@ -77,6 +82,27 @@ impl Samples {
             taken_at: clock::now(),
             duration: None,
         }
+    }
+
+    /// Only files tell what is inherited. In the process, a snapshot may be compared with one from before the fork.
+    pub(super) fn without_marks(mut self) -> Samples {
+        if self
+            .rows
+            .iter()
+            .any(|((stack, _), _)| stack.ends_with(&[INHERITED]))
+        {
+            let plain = |((stack, label), values): Row| {
+                (
+                    (
+                        stack.strip_suffix(&[INHERITED]).unwrap_or(&stack).into(),
+                        label,
+                    ),
+                    values,
+                )
+            };
+            self.rows = merged(self.rows.into_iter().map(plain)).collect();
+        }
+        self
     }
 
     pub(super) fn only(&self, keep: impl Fn(&Stack, Option<Label>) -> bool) -> Samples {

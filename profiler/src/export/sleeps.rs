@@ -105,16 +105,16 @@ pub(super) fn advance_events() -> bool {
     is_whole
 }
 
-/// The count and the delay of the yields that were a lock's, by stack.
-pub(super) fn lock_yields() -> Vec<(StackId, ForeignLock, [u64; 2])> {
+/// The count and the delay of the yields that were a lock's, by stack, and whether they are inherited.
+pub(super) fn lock_yields() -> Vec<(StackId, ForeignLock, [u64; 2], bool)> {
     let mut sites = Vec::new();
-    contention::for_each_site(SiteType::Yield, |stack, _, counters| {
-        sites.extend((counters != [0; 2]).then_some((stack, counters)));
+    contention::for_each_site(SiteType::Yield, |stack, _, counters, inherited| {
+        sites.extend((counters != [0; 2]).then_some((stack, counters, inherited)));
     });
     let mut verdicts = READER.lock();
     judge(&mut verdicts, sites.iter().map(|site| site.0).collect());
-    let of_lock = |(stack, counters)| match verdicts.get(&stack)? {
-        Verdict::Lock(lock) => Some((stack, *lock, counters)),
+    let of_lock = |(stack, counters, inherited)| match verdicts.get(&stack)? {
+        Verdict::Lock(lock) => Some((stack, *lock, counters, inherited)),
         _ => None,
     };
     sites.into_iter().filter_map(of_lock).collect()

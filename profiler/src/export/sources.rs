@@ -3,7 +3,7 @@
 use spanlock_base::fork::ProcessLock;
 use spanlock_base::{clock, settings};
 
-use super::samples::{Label, Row, SPINNING, Samples, signed};
+use super::samples::{INHERITED, Label, Row, SPINNING, Samples, signed};
 use super::sleeps;
 use super::stacks::{addresses, lock_stack};
 use crate::record::contention::{self, LockName, SiteType, StackId};
@@ -18,8 +18,18 @@ pub(super) fn row(stack: Option<Entry>, label: Option<Label>, counters: [u64; 4]
     ((addresses(stack), label), counters.map(signed))
 }
 
+fn marked(((stack, label), values): Row, inherited: bool) -> Row {
+    let stack = stack.into_iter().chain(inherited.then_some(INHERITED));
+    ((stack.collect(), label), values)
+}
+
 pub(super) fn mutex() -> Samples {
-    let spinning = |((_, label), values): Row| (([SPINNING].into(), label), values);
+    let spinning = |((stack, label), values): Row| {
+        marked(
+            (([SPINNING].into(), label), values),
+            stack.ends_with(&[INHERITED]),
+        )
+    };
     let mut rows = sites(SiteType::Mutex);
     rows.extend(lock_yields().map(spinning));
     lock_samples(rows)
@@ -60,7 +70,9 @@ pub(super) fn waiting() -> Samples {
 
 fn lock_yields() -> impl Iterator<Item = Row> {
     let yields = sleeps::lock_yields().into_iter();
-    yields.map(|(stack, lock, counters)| lock_row(stack, Some(lock.name()), counters))
+    yields.map(|(stack, lock, counters, inherited)| {
+        marked(lock_row(stack, Some(lock.name()), counters), inherited)
+    })
 }
 
 /// Readers take turns, since each would pass over a wait that another is looking at.
@@ -72,8 +84,8 @@ fn advance_open_waits(visit: impl FnMut(StackId, LockName)) {
 
 fn sites(site_type: SiteType) -> Vec<Row> {
     let mut rows = Vec::new();
-    contention::for_each_site(site_type, |stack, lock, counters| {
-        rows.push(lock_row(stack, lock, counters));
+    contention::for_each_site(site_type, |stack, lock, counters, inherited| {
+        rows.push(marked(lock_row(stack, lock, counters), inherited));
     });
     rows
 }
@@ -115,9 +127,9 @@ fn heap_at(moment: Moment) -> Samples {
     const BLOCKS_FULL: &str = "the table of sampled blocks was full, so the in-use columns are too \
                                low: raise SPANLOCK_HEAP_SAMPLE_INTERVAL";
     let mut rows = Vec::new();
-    heap::for_each_site(moment, |stack, size, counters| {
+    heap::for_each_site(moment, |stack, size, counters, inherited| {
         let label = (size != 0).then_some(Label::Bytes(size));
-        rows.push(row(stack, label, counters));
+        rows.push(marked(row(stack, label, counters), inherited));
     });
     let interval = settings::heap_sample_interval();
     let comments = [

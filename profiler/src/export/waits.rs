@@ -25,7 +25,7 @@ pub struct LongWait {
 pub fn longest_waits() -> Vec<LongWait> {
     unrecorded(|| {
         let mut waits = Vec::new();
-        contention::for_each_site(SiteType::Block, |stack, lock, [_, _, longest]| {
+        contention::for_each_site(SiteType::Block, |stack, lock, [_, _, longest], _| {
             waits.extend((longest != 0).then_some(LongWait {
                 lock,
                 waited: Duration::from_nanos(longest),
@@ -53,7 +53,7 @@ pub struct Histogram {
 
 fn histograms() -> BTreeMap<LockName, [u64; HISTOGRAM_COUNTERS]> {
     let mut by_name = BTreeMap::new();
-    let add = |_, lock: LockName, counters: [u64; HISTOGRAM_COUNTERS]| {
+    let add = |_, lock: LockName, counters: [u64; HISTOGRAM_COUNTERS], _| {
         let totals: &mut [u64; _] = by_name.entry(lock).or_insert([0; HISTOGRAM_COUNTERS]);
         for (total, value) in totals.iter_mut().zip(counters) {
             *total = total.saturating_add(value);
@@ -101,7 +101,7 @@ pub struct Tail {
 pub fn wait_tails() -> BTreeMap<LockName, Tail> {
     unrecorded(|| {
         let mut tails = BTreeMap::<LockName, Tail>::new();
-        contention::for_each_site(SiteType::Block, |_, lock, [_, _, longest]| {
+        contention::for_each_site(SiteType::Block, |_, lock, [_, _, longest], _| {
             let tail = tails.entry(lock).or_default();
             tail.longest = tail.longest.max(Duration::from_nanos(longest));
         });

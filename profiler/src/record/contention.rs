@@ -24,7 +24,8 @@ pub(crate) const BUCKET_BOUNDS: [Nanos; 7 * DECADE.len() + 1] = {
     bounds
 };
 
-/// What an entry of the table counts. It is the first word of the key, before a stack's id and a name.
+/// What an entry of the table counts. With the number of forks so far, it is the first word of the key,
+/// before a stack's id and a name.
 #[derive(Clone, Copy)]
 pub(crate) enum SiteType {
     /// Waits, their delay and the longest, by the stack of the holder.
@@ -182,7 +183,12 @@ pub(super) fn counters(site_type: SiteType, stack: StackId, lock: LockName) -> &
 
 fn key(site_type: SiteType, stack: StackId, lock: LockName) -> [u64; 4] {
     let [name, length] = name_to_words(lock);
-    [site_type as u64, stack.0.into(), name, length]
+    [
+        fork::generation() << 8 | site_type as u64,
+        stack.0.into(),
+        name,
+        length,
+    ]
 }
 
 fn name_to_words(lock: LockName) -> [u64; 2] {
@@ -211,24 +217,29 @@ pub(crate) fn table_overflowed() -> bool {
     TABLE.overflowed()
 }
 
-/// Shows `visit` each site with its first `N` counters, in the order that [`SiteType`] gives. Equal names
-/// at different addresses have separate sites.
+/// Shows `visit` each site with its first `N` counters, in the order that [`SiteType`] gives, and whether
+/// it is inherited from before a fork. Equal names at different addresses have separate sites.
 pub(crate) fn for_each_site<const N: usize>(
     site_type: SiteType,
-    mut visit: impl FnMut(StackId, LockName, [u64; N]),
+    mut visit: impl FnMut(StackId, LockName, [u64; N], bool),
 ) {
     let read = |counters: &[AtomicU64]| std::array::from_fn(|index| counters[index].load(Relaxed));
     TABLE.for_each(|entry| {
         let mut key = entry.key();
         let [entry_type, stack, name, length] = [(); 4].map(|()| key.next().unwrap_or(0));
-        if !entry.counters.is_empty() && entry_type == site_type as u64 {
+        if !entry.counters.is_empty() && entry_type & 0xff == site_type as u64 {
             // SAFETY: every entry with counters got its key from `key`.
             let lock = unsafe { name_from_words(name, length) };
-            visit(StackId(stack as u32), lock, read(entry.counters));
+            visit(
+                StackId(stack as u32),
+                lock,
+                read(entry.counters),
+                entry_type >> 8 != fork::generation(),
+            );
         }
     });
     if let Some(lost) = LOST.get(site_type as usize) {
-        visit(StackId::LOST, None, read(lost));
+        visit(StackId::LOST, None, read(lost), false);
     }
 }
 

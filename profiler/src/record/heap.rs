@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use spanlock_base::clock::{self, Nanos};
-use spanlock_base::settings;
+use spanlock_base::{fork, settings};
 
 use super::sampling::{self, BlockWeight};
 use super::tables::blocks::Blocks;
@@ -18,8 +18,8 @@ const RECHECK_DISTANCE: usize = 512 << 10;
 /// Objects and bytes allocated, then objects and bytes in use.
 type Counters = [[AtomicU64; 2]; 4];
 
-/// Stacks, and sites whose key is one word with a size label and a stack's id. Locks have a table of their own,
-/// which a program with countless allocation stacks cannot fill.
+/// Stacks, and sites whose key is one word with a size label, the number of forks so far and a stack's id.
+/// Locks have a table of their own, which a program with countless allocation stacks cannot fill.
 static TABLE: Table = Table::new();
 /// The site of the samples whose own site could not be kept.
 static LOST: Counters = [const { [const { AtomicU64::new(0) }; _] }; _];
@@ -34,6 +34,13 @@ static ALLOCATOR_IN_USE: AtomicBool = AtomicBool::new(false);
 spanlock_base::local! {
     /// The intervals behind the countdown that last ran out and the one now running. Zero for none.
     static INTERVALS: Cell<[usize; 2]> = Cell::new([0; 2]);
+}
+
+const GENERATION_BITS: u64 = 0xffff << 32;
+
+/// In its place in a site's key.
+fn generation() -> u64 {
+    fork::generation() << 32 & GENERATION_BITS
 }
 
 /// How many bytes this thread may allocate before its next sample, at most `isize::MAX`.
@@ -69,9 +76,12 @@ pub fn allocated(address: usize, size: usize) -> bool {
         return false;
     }
     let site = thread::intern_stack(&TABLE).and_then(|stack| {
-        // A label has at most four significant bits, so a float holds it exactly.
+        // A label has at most four significant bits, so the upper half of a float holds it exactly.
         let label = u64::from((sampling::size_label(size) as f32).to_bits());
-        TABLE.intern(&[label << 32 | stack.word()], LOST.as_flattened().len())
+        TABLE.intern(
+            &[label << 32 | generation() | stack.word()],
+            LOST.as_flattened().len(),
+        )
     });
     // A countdown from before the interval was raised stands for no more than the old interval.
     let interval = match INTERVALS.with(Cell::get) {
@@ -147,14 +157,18 @@ pub(crate) enum Moment {
     Peak,
 }
 
-/// Shows `visit` each site's stack, size label and counters. The lost samples have no stack, and size zero.
-pub(crate) fn for_each_site(moment: Moment, mut visit: impl FnMut(Option<Entry>, u64, [u64; 4])) {
+/// Shows `visit` each site's stack, size label and counters, and whether it is inherited from before a fork.
+/// The lost samples have no stack, and size zero.
+pub(crate) fn for_each_site(
+    moment: Moment,
+    mut visit: impl FnMut(Option<Entry>, u64, [u64; 4], bool),
+) {
     let peak = IN_USE.epoch();
     let mut show = |site: Option<Entry<'static>>| {
         let key = site.and_then(|site| site.key().next()).unwrap_or(0);
         let (stack, label) = (
             TABLE.get(key & u64::from(u32::MAX)),
-            f32::from_bits((key >> 32) as u32),
+            f32::from_bits(((key & !GENERATION_BITS) >> 32) as u32),
         );
         let [objects, bytes, live_objects, live_bytes] =
             counters(site).map(|counter| match moment {
@@ -163,7 +177,12 @@ pub(crate) fn for_each_site(moment: Moment, mut visit: impl FnMut(Option<Entry>,
             });
         let whole = |objects: u64| objects.saturating_add(sampling::OBJECT / 2) / sampling::OBJECT;
         let values = [whole(objects), bytes, whole(live_objects), live_bytes];
-        visit(stack, label as u64, values);
+        visit(
+            stack,
+            label as u64,
+            values,
+            site.is_some() && key & GENERATION_BITS != generation(),
+        );
     };
     TABLE.for_each(|entry| {
         if !entry.counters.is_empty() {
@@ -183,7 +202,7 @@ mod tests {
             next_interval();
             assert!(allocated(0x1000, 8));
             let mut weight = 0;
-            for_each_site(Moment::Now, |_, _, [.., in_use]| weight += in_use);
+            for_each_site(Moment::Now, |_, _, [.., in_use], _| weight += in_use);
             freed(0x1000);
             weight
         };

@@ -129,7 +129,7 @@ mod tests {
     fn it_has_the_total_the_locks_and_readable_units_and_no_plumbing_unless_asked() {
         let svg = drawn(&shop(), false);
         for part in [
-            "mutex: 1.50s in 4 waits",
+            ">mutex: 1.50s<",
             "lock prices (1.10s, 73.3%)",
             "app::sort (500.00ms, 33.3%)",
         ] {
