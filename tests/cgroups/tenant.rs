@@ -14,7 +14,8 @@ const MIB: usize = 1 << 20;
 
 type Rows = Vec<Vec<u8>>;
 
-/// The list itself counts towards `bytes`.
+/// The list itself counts towards `bytes`. Near the limit, only a function with a symbol has a name.
+#[inline(never)]
 fn rows(bytes: usize, size: usize) -> Rows {
     let count = bytes / (size + size_of::<Vec<u8>>());
     black_box((0..count).map(|_| vec![1; size]).collect())
