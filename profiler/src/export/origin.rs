@@ -41,11 +41,16 @@ const C_LOCKS: [&str; 8] = [
 ];
 const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free cfree free_sized free_aligned_sized \
                            posix_memalign aligned_alloc memalign valloc pvalloc malloc_trim";
-pub(super) const RUST_ALLOCATOR: [&str; 4] = [
+pub(super) const RUST_ALLOCATOR: [&str; 8] = [
     "__rust_alloc",
     "__rust_alloc_zeroed",
     "__rust_realloc",
     "__rust_dealloc",
+    // A program without a global allocator reaches the preload through these.
+    "__rdl_alloc",
+    "__rdl_alloc_zeroed",
+    "__rdl_realloc",
+    "__rdl_dealloc",
 ];
 
 /// Our frames in a stripped program cannot be told apart here. pprof drops what matches this, with
@@ -231,6 +236,7 @@ mod tests {
                 Ours,
             ),
             ("__rustc::__rust_realloc", Ours),
+            ("__rustc::__rdl_alloc", Ours),
             ("spanlock_base::errno::keep", Ours),
             ("malloc", Ours),
             ("__libc_malloc", Ours),
