@@ -198,7 +198,10 @@ impl Profile {
         }
         // These hold for one file, and not for the sum of several.
         let (has_samples, is_sum) = (!self.samples.is_empty(), self.parts > 1);
-        self.notes.retain(|note| !(has_samples && note.starts_with("no samples") || is_sum && note.starts_with("the peak was")));
+        self.notes.retain(|note| {
+            !(has_samples && note.starts_with("no samples")
+                || is_sum && note.starts_with("the peak was"))
+        });
     }
 
     fn add_frame(&mut self, frame: export::Frame, in_program: bool, program: &str) -> FrameId {

@@ -132,3 +132,12 @@ fn variants<E>(error: AllocOrInitError<E>) -> Result<AllocErr, E> {
         AllocOrInitError::Init(error) => Err(error),
     }
 }
+
+const _: fn(spanlock::Stats) -> [Option<usize>; 4] = |it| {
+    [
+        it.process_resident,
+        it.process_peak,
+        it.memory_limit,
+        it.not_ours(),
+    ]
+};

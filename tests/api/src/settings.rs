@@ -89,3 +89,15 @@ fn check_profile_dir() {
         assert!(names.iter().any(is_its_file), "no {kind} in {names:?}");
     }
 }
+
+fn limits_and_intervals(bytes: usize, interval: Option<std::time::Duration>) {
+    use spanlock::settings::{MemoryLimit, set_memory_limit, set_profile_interval};
+    for limit in [
+        MemoryLimit::Auto,
+        MemoryLimit::Bytes(bytes),
+        MemoryLimit::Off,
+    ] {
+        set_memory_limit(limit);
+    }
+    set_profile_interval(interval);
+}

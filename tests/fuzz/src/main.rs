@@ -15,12 +15,24 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         profile.add(&file, index, is_dropped);
         profile
     };
-    let (profile, mut other) = (&load(file.default_type(), None), load(0, Some(&|name: &str| name.len() < 3)));
+    let (profile, mut other) = (
+        &load(file.default_type(), None),
+        load(0, Some(&|name: &str| name.len() < 3)),
+    );
     other.drop_idle_workers();
-    other.apply(&Filter { lock: None, function: Some("a".into()) });
-    let text = views::stacks(profile, 5) + &views::changes(&profile.unit, &diff(profile, &other), 5).to_string();
+    other.apply(&Filter {
+        lock: None,
+        function: Some("a".into()),
+    });
+    let text = views::stacks(profile, 5)
+        + &views::changes(&profile.unit, &diff(profile, &other), 5).to_string();
     assert!(!text.contains('\x1b'));
-    let html = views::locks(profile, &other, None, 5).html(Links::Routes) + &views::leaves(profile, 5).html(Links::SamePage);
-    let svg = FlameGraph { profile, all_frames: false }.element();
+    let html = views::locks(profile, &other, None, 5).html(Links::Routes)
+        + &views::leaves(profile, 5).html(Links::SamePage);
+    let svg = FlameGraph {
+        profile,
+        all_frames: false,
+    }
+    .element();
     assert!(!(html + &svg).contains("<script"));
 });
