@@ -76,7 +76,9 @@ fn filled_small_buffers_get_huge_pages() {
 
 fn zeroed_arrays_that_are_filled_earn_huge_pages() {
     for size in [8 * MIB, 64 * MIB] {
-        let arrays = Vec::from_iter((0..4).map(|_| Block::zeroed(size, 8).filled(1)));
+        // Not read first: on Linux 6.1 a write to the kernel's huge page of zeroes gets a small page.
+        let array = |_| Block::untouched(size, 8, true).unwrap().filled(1);
+        let arrays = Vec::from_iter((0..4).map(array));
         assert!(
             !can_check_huge_pages() || kernel::on_huge_pages() >= 2 * size,
             "{}",
