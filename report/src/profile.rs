@@ -283,7 +283,12 @@ impl Profile {
             .get(export::INHERITED_FRAME)
             .map(|&it| FunctionId(it));
         if self.parts > 1 && mark.is_some() {
+            let before = self.total();
             self.retain(|profile, sample| profile.functions_of(sample).last() != mark);
+            let inherited = self.unit.show(before.saturating_sub(self.total()));
+            self.notes.push(format!(
+                "{inherited} that forked children inherited is left out: each one's own file has it"
+            ));
         }
     }
 

@@ -75,11 +75,15 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
     }
     let mut child = command.spawn()?;
     give_up_input_and_output();
+    let (id, mut was_told_to_stop) = (child.id() as libc::pid_t, false);
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        pass_on_next(&watched, child.id() as libc::pid_t);
+        let signal = pass_on_next(&watched, id);
+        was_told_to_stop =
+            JOB_STOPS.contains(&signal) || was_told_to_stop && signal != libc::SIGCONT;
+        follow_a_stop(id, was_told_to_stop);
     }
 }
 
@@ -93,10 +97,9 @@ fn give_up_input_and_output() {
     }
 }
 
-/// Waits for one signal. The child must not have been reaped, so that the id is still its own.
-fn pass_on_next(watched: &libc::sigset_t, id: libc::pid_t) {
-    // SAFETY: zeros are a valid `siginfo_t`. A signal that a process sent has its sender there, and what
-    // `waitid` gives has a status.
+/// Waits for one signal, and returns it. The child must not have been reaped, so that the id is still its own.
+fn pass_on_next(watched: &libc::sigset_t, id: libc::pid_t) -> c_int {
+    // SAFETY: zeros are a valid `siginfo_t`, and a signal that a process sent has its sender there.
     unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
         let signal = libc::sigwaitinfo(watched, &mut info);
@@ -112,15 +115,27 @@ fn pass_on_next(watched: &libc::sigset_t, id: libc::pid_t) {
         if is_for_it {
             libc::kill(id, signal);
         }
-        // The shell watches this process, and takes the terminal back only when that stops.
-        let mut stop: libc::siginfo_t = mem::zeroed();
+        signal
+    }
+}
+
+/// The shell watches this process, and takes the terminal back only when that stops. A program may answer
+/// Ctrl-Z with `SIGSTOP`, which is otherwise a debugger's business.
+fn follow_a_stop(id: libc::pid_t, was_told_to_stop: bool) {
+    // SAFETY: zeros are a valid `siginfo_t`, with or without a status from `waitid`, and `pending` is a set.
+    unsafe {
+        let (mut stop, mut pending) = (mem::zeroed::<libc::siginfo_t>(), set_of([].into_iter()));
         libc::waitid(
             libc::P_PID,
             id as libc::id_t,
             &mut stop,
             libc::WSTOPPED | libc::WNOHANG,
         );
-        if JOB_STOPS.contains(&stop.si_status()) {
+        let by = stop.si_status();
+        // Stopping would discard a `SIGCONT` that has come meanwhile.
+        libc::sigpending(&mut pending);
+        let goes_on = libc::sigismember(&pending, libc::SIGCONT) == 1;
+        if (JOB_STOPS.contains(&by) || by == libc::SIGSTOP && was_told_to_stop) && !goes_on {
             libc::raise(libc::SIGSTOP);
         }
     }

@@ -289,6 +289,10 @@ fn it_serves_the_pages_while_the_program_runs() {
 fn what_a_forked_child_inherited_counts_once() {
     let desk = Desk::with_program(&[]);
     desk.run("run --out out ./contend fork").expect(0);
+    assert_line(
+        &desk.run("top out --kind allocs").out,
+        &["MiB that forked children inherited"],
+    );
     assert_eq!(
         desk.json("top out --kind allocs --function spike")["total"],
         2 * (64 << 20)
@@ -302,11 +306,18 @@ fn what_a_forked_child_inherited_counts_once() {
 #[test]
 fn it_stops_and_goes_on_with_the_program() {
     let desk = Desk::new();
-    let child = start(&mut desk.shell("echo ready; kill -TSTP $$; exit 5"));
-    let stat = format!("/proc/{}/stat", child.id());
-    eventually(|| fs::read_to_string(&stat).unwrap().contains(") T"));
-    send(libc::SIGCONT, child.id() as i32);
-    Outcome::from(child.wait_with_output().unwrap()).expect(5);
+    let by_itself = "echo ready; kill -TSTP $$; exit 5";
+    let when_told = "trap 'kill -STOP $$; exit 5' TSTP; echo ready; while :; do sleep 0.1; done";
+    for script in [by_itself, when_told] {
+        let child = start(&mut desk.shell(script));
+        if script == when_told {
+            send(libc::SIGTSTP, child.id() as i32);
+        }
+        let stat = format!("/proc/{}/stat", child.id());
+        eventually(|| fs::read_to_string(&stat).unwrap().contains(") T"));
+        send(libc::SIGCONT, child.id() as i32);
+        Outcome::from(child.wait_with_output().unwrap()).expect(5);
+    }
 }
 
 #[test]
