@@ -12,6 +12,10 @@ jobs:
   run:
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        steps: ['', targets tsan]
     container:
       # The oldest Rust that spanlock supports, on the Debian whose packages the steps name.
       image: rust:1.95-bookworm
@@ -21,4 +25,4 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
-      - run: .ci/run
+      - run: .ci/run ${{ matrix.steps }}
