@@ -21,8 +21,8 @@ def check(spanlock: str, file: str) -> None:
     theirs = {name: (int(flat), int(cum)) for flat, cum, name in ROW.findall(report)}
     assert f" of {top['total']}" in report, f"{file}: the total is {top['total']} here, but:\n{report}"
     # Where a frame has no name, pprof has its whole file in brackets and we have its address.
-    nameless = {f"[{name.split('+0x')[0]}]" for name in ours if "+0x" in name}
-    ours = {name: values for name, values in ours.items() if "0x" not in name}
+    nameless = {f"[{name.split('+0x')[0]}]" for name in ours if "+0x" in name} | {"<unknown>"}
+    ours = {name: values for name, values in ours.items() if not re.search(r"(^|\+)0x|^\[no stack", name)}
     theirs = {name: values for name, values in theirs.items() if name not in nameless}
     assert ours and ours == theirs, f"{file}: {sorted(ours.items() ^ theirs.items())}"
     print(f"ok: {len(ours)} functions of {file}")
