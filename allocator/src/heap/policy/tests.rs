@@ -363,6 +363,22 @@ fn place(credit: &mut Credit, size: usize, zeroed: bool, count: usize, filled: b
 }
 
 #[test]
+fn credit_runs_out_and_a_probe_is_kept_for_a_few_looks() {
+    let (mut credit, group) = (Credit::NEW, Group::of(MIB, false));
+    let lasts = |credit: &mut Credit| (0..99).position(|_| credit.spend(group, MIB).is_err());
+    assert_eq!(lasts(&mut credit), Some(16));
+    credit.renew(group, MIB, LARGE, usize::MAX);
+    assert_eq!(lasts(&mut credit), Some(16));
+    let probes = (1..=6).map(Address).map(|start| {
+        credit.offer_probe(group, Probe { start, len: MIB });
+        let probe = credit.spend(group, MIB).unwrap_err().unwrap();
+        credit.doubt(group);
+        probe.start.0
+    });
+    assert!(probes.eq([1, 1, 1, 1, 5, 5]));
+}
+
+#[test]
 fn a_group_earns_credit_for_itself_alone() {
     let mut credit = Credit::NEW;
     let [huge, looks] = place(&mut credit, MIB, false, 1000, true);
