@@ -82,6 +82,8 @@ fn a_pool_of_threads_shares_one_quota() {
 fn a_page_and_a_header_waste_little() {
     for size in [8200, 16_400, 32_800, 65_600] {
         let heap = heap_of(200 * MIB, || size);
+        // Pre-zeroed chunks count too, however far behind their thread is.
+        thread::sleep(std::time::Duration::from_millis(200));
         // From 32 KiB the class is an eighth larger, and each sampled block takes whole slices.
         assert_at_most(
             kernel::anonymous(),

@@ -38,7 +38,8 @@ pub fn prezeroed_target(held: usize, on_small_pages: usize, room: Room) -> usize
     if held < LEAST_PREZEROING || held <= on_small_pages || is_near(room) {
         return 0;
     }
-    (held / 16).min(room.left / 8).clamp(CHUNK, MAX_PREZEROED)
+    let wanted = (held / 64).max(2 * CHUNK);
+    wanted.min(room.left / 8).clamp(CHUNK, MAX_PREZEROED)
 }
 
 /// Whether pre-zeroed chunks are about to run out.

@@ -103,11 +103,11 @@ fn a_small_heap_earns_huge_pages_by_touching_its_memory() {
     let wants = |held, resident| wants_huge_pages(held * MIB, ON_SMALL_PAGES, || resident * MIB);
     assert!(!wants(4, 4) && !wants(14, 3) && wants(6, 4) && wants(16, 0));
     assert!(!wants_huge_pages(64 * MIB, 64 * MIB, || 64 * MIB));
-    let targets = [16, 62, 64, 1024]
+    let targets = [16, 62, 64, 256, 384, 1024]
         .map(|held| prezeroed_target(held * MIB, ON_SMALL_PAGES, Room::UNLIMITED) / MIB);
-    assert_eq!(targets, [0, 0, 4, 8]);
+    assert_eq!(targets, [0, 0, 4, 4, 6, 8]);
     assert_eq!(prezeroed_target(64 * MIB, 64 * MIB, Room::UNLIMITED), 0);
-    let targets = [128, 32, 15].map(|left| prezeroed_target(LARGE, 0, room(128, left)) / MIB);
+    let targets = [128, 32, 15].map(|left| prezeroed_target(384 * MIB, 0, room(128, left)) / MIB);
     assert_eq!(targets, [6, 4, 0]);
     assert!(is_surplus(32 * MIB, 2) && !is_surplus(32 * MIB, 1) && !is_surplus(34 * MIB, 2));
 }
