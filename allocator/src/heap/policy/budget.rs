@@ -132,11 +132,12 @@ impl Surveys {
         if self.grown >= (room.left / 2).max(room.limit / 64).max(CHUNK) {
             return Some(Nanos(0));
         }
-        let period = Duration::from_millis(if room.left < room.limit / 2 {
-            100
-        } else {
-            1000
+        let period = Duration::from_millis(match room.is_limited() {
+            true if room.left < room.limit / 2 => 100,
+            // A limit may yet be set, while the heap keeps free memory.
+            false if self.grown == 0 => 10_000,
+            _ => 1000,
         });
-        (room.is_limited() || self.grown > 0).then(|| Nanos(last.0 + Nanos::from(period).0))
+        Some(Nanos(last.0 + Nanos::from(period).0))
     }
 }

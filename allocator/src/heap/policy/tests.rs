@@ -197,7 +197,7 @@ fn the_limit_is_read_as_the_heap_grows_and_more_often_near_it() {
     let next = |surveys: &Surveys| {
         [Room::UNLIMITED, room(128, 100), room(128, 20)].map(|it| surveys.next(it))
     };
-    assert_eq!(next(&surveys), [None, Some(ms(1007)), Some(ms(107))]);
+    assert_eq!(next(&surveys), [10_007, 1007, 107].map(ms).map(Some));
     surveys.note_growth(10 * MIB);
     assert_eq!(next(&surveys), [1007, 1007, 0].map(ms).map(Some));
 }
