@@ -5,7 +5,8 @@ mod class;
 pub mod directory;
 mod list;
 mod region;
+mod roster;
 mod span;
 mod units;
 
-pub use {class::*, list::*, region::*, span::*, units::*};
+pub use {class::*, list::*, region::*, roster::Among, span::*, units::*};

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 use super::class::{CLASSES, Class};
 use super::list::{Linked, Links, List};
+use super::roster::{Among, REGIONS_PER_ROSTER, Roster};
 use super::units::{CHUNK, CHUNKS_PER_REGION, REGION, SLICE, SLICES_PER_CHUNK, Slices, Ticks};
 use super::{bits, directory};
 use crate::heap::os::{self, Address, Advice, MapError};
@@ -66,6 +67,25 @@ pub struct ChunkMaps {
     pub mapped: u128,
 }
 
+impl ChunkMaps {
+    pub fn among(&self, among: Among) -> u128 {
+        match among {
+            Among::All => self.empty,
+            Among::Spare => self.spare,
+            Among::Fresh => self.empty & !self.spare,
+        }
+    }
+}
+
+type GuardedRoster = Guarded<Roster<&'static Region>>;
+
+/// Where a region is listed.
+#[derive(Clone, Copy)]
+struct Entry {
+    roster: Option<&'static GuardedRoster>,
+    place: usize,
+}
+
 /// State in a region's header that its pool's lock guards. The way to it is to index [`Regions`].
 #[repr(align(64))]
 pub struct Guarded<T: 'static> {
@@ -109,27 +129,89 @@ impl Chunk {
 }
 
 /// The regions of one pool, and the key to their guarded state. It must stay where it is once it has any.
-pub struct Regions(List<Guarded<ChunkMaps>>);
+pub struct Regions {
+    all: List<Guarded<ChunkMaps>>,
+    rosters: List<GuardedRoster>,
+    /// That of the newest region.
+    last: Entry,
+}
 
 impl Regions {
-    pub const EMPTY: Self = Self(List::EMPTY);
+    pub const EMPTY: Self = Self {
+        all: List::EMPTY,
+        rosters: List::EMPTY,
+        last: Entry {
+            roster: None,
+            place: 0,
+        },
+    };
 
     /// Takes on a new region, for good.
     pub fn push(&mut self, region: &'static Region) {
         _ = (region.owner).compare_exchange(0, Address::of(self).0, Relaxed, Relaxed);
         // The header has the first chunk's place.
         self[&region.maps].empty = !1;
-        self.0.push_back(&region.maps);
+        self.all.push_back(&region.maps);
+        let (roster, place) = match self.last.roster {
+            Some(roster) if self.last.place + 1 < REGIONS_PER_ROSTER => {
+                (roster, self.last.place + 1)
+            }
+            _ => {
+                self.rosters.push_back(&region.roster);
+                (&region.roster, 0)
+            }
+        };
+        self[roster].enter(place, region);
+        self.last = Entry {
+            roster: Some(roster),
+            place,
+        };
+        self[&region.entry] = self.last;
+    }
+
+    /// Call whenever the state of one of its chunks changes.
+    #[inline]
+    pub fn note_change(&mut self, region: &Region) {
+        if let Entry {
+            roster: Some(roster),
+            place,
+        } = self[&region.entry]
+        {
+            self[roster].note_change(place);
+        }
+    }
+
+    /// The first run that `look` finds. Where it finds none it gives the longest that there is, and is not
+    /// asked again for a longer one until the region has changed.
+    pub fn first_fit(
+        &mut self,
+        among: Among,
+        len: Slices,
+        look: impl Fn(&Self, &'static Region) -> Result<Run, Slices>,
+    ) -> Option<Run> {
+        let mut next = self.rosters.first();
+        while let Some(roster) = next {
+            let mut from = 0;
+            while let Some((place, region)) = self[roster].candidate(from, among, len) {
+                match look(self, region) {
+                    Ok(run) => return Some(run),
+                    Err(longest) => self[roster].note_longest(place, among, longest),
+                }
+                from = place + 1;
+            }
+            next = self.rosters.after(roster);
+        }
+        None
     }
 
     /// The region that follows another, or the first.
     pub fn after(&self, region: Option<&Region>) -> Option<&'static Region> {
-        let next = region.map_or(self.0.first(), |region| self.0.after(&region.maps));
+        let next = region.map_or(self.all.first(), |region| self.all.after(&region.maps));
         next.map(Guarded::region)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &'static Region> {
-        self.0.iter().map(Guarded::region)
+        self.all.iter().map(Guarded::region)
     }
 
     #[inline]
@@ -178,6 +260,9 @@ pub struct Region {
     /// The address of its [`Regions`].
     owner: AtomicUsize,
     pub maps: Guarded<ChunkMaps>,
+    entry: Guarded<Entry>,
+    /// It is in use only in the first region that it lists.
+    roster: GuardedRoster,
     chunks: [Chunk; CHUNKS_PER_REGION],
     descriptors: Descriptors,
 }

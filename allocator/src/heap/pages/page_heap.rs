@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use super::{forks, store};
 use crate::corruption::{Corruption, require};
-use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, ChunkState, List, REGION, Region, Regions};
+use crate::heap::layout::{Among, CHUNK, Chunk, ChunkState, List, REGION, Region, Regions};
 use crate::heap::layout::{Run, SLICE, SLICES_PER_CHUNK, Slices, Tag, bits};
 use crate::heap::{os, policy};
 
@@ -82,6 +82,28 @@ fn loose_in(chunk: &ChunkState) -> u8 {
     (chunk.resident & !chunk.used).count_ones() as u8 * u8::from(chunk.used != 0)
 }
 
+/// The first fit among a region's empty chunks, or else the longest run there, however aligned. It begins
+/// in the free end of the chunk before, or blocks of just over a chunk would take two each.
+fn fit_in(
+    regions: &Regions,
+    region: &'static Region,
+    len: Slices,
+    align: usize,
+    among: Among,
+) -> Result<Run, Slices> {
+    let mut longest = 0;
+    for (first, count) in bits::runs(regions[&region.maps].among(among)) {
+        let before = regions[region.chunk(first.wrapping_sub(1))].used;
+        let free_end = before.leading_zeros() as usize % SLICES_PER_CHUNK * SLICE;
+        let lead_in = free_end & !(align - 1);
+        if lead_in + count * CHUNK >= len.bytes() {
+            return Ok(region.run(region.start() + (first * CHUNK - lead_in), len));
+        }
+        longest = longest.max(free_end + count * CHUNK);
+    }
+    Err(Slices::covering(longest))
+}
+
 impl PageHeap {
     pub const EMPTY: Self = Self {
         regions: Regions::EMPTY,
@@ -121,31 +143,19 @@ impl PageHeap {
     /// Finds room in chunks that are held already, and for preference in what was freed and is still
     /// resident. In an empty chunk the run is aligned to `spare_align`.
     #[inline]
-    pub fn find_held(&self, len: Slices, align: usize, spare_align: usize) -> Option<Run> {
+    pub fn find_held(&mut self, len: Slices, align: usize, spare_align: usize) -> Option<Run> {
         let loose = (self.loose >= len.0).then(|| self.find_partial(len, align, |it| it.resident));
         loose.flatten().or_else(|| {
-            let spare = (self.spare > 0).then(|| self.find_among(len, spare_align, |it| it.spare));
+            let spare = (self.spare > 0).then(|| self.find_among(len, spare_align, Among::Spare));
             let freed = spare.flatten().filter(|&run| self.is_dirty(run));
             (freed.or_else(|| self.find_partial(len, align, |_| u64::MAX))).or(spare.flatten())
         })
     }
 
-    /// Finds the first fit among empty chunks, so that the later ones stay idle and get released. It
-    /// begins in the free end of the chunk before, or blocks of just over a chunk would take two each.
-    pub fn find_among(
-        &self,
-        len: Slices,
-        align: usize,
-        candidates: impl Fn(&ChunkMaps) -> u128,
-    ) -> Option<Run> {
-        self.iter().find_map(|region| {
-            bits::runs(candidates(&self[&region.maps])).find_map(|(first, count)| {
-                let before = self[region.chunk(first.wrapping_sub(1))].used;
-                let free_end = before.leading_zeros() as usize % SLICES_PER_CHUNK * SLICE;
-                let lead_in = free_end & !(align - 1);
-                (lead_in + count * CHUNK >= len.bytes())
-                    .then(|| region.run(region.start() + (first * CHUNK - lead_in), len))
-            })
+    /// Finds the first fit among empty chunks, so that the later ones stay idle and get released.
+    pub fn find_among(&mut self, len: Slices, align: usize, among: Among) -> Option<Run> {
+        (self.regions).first_fit(among, len, |regions, region| {
+            fit_in(regions, region, len, align, among)
         })
     }
 
@@ -310,6 +320,7 @@ impl PageHeap {
 
     /// Brings the lists, the region's maps and the counts up to date with a chunk.
     fn file(&mut self, chunk: &'static Chunk) {
+        self.regions.note_change(chunk.region());
         let state = &mut self.regions[chunk];
         let (old, new) = (usize::from(state.list) % SLICES_PER_CHUNK, list_for(state));
         let (empty, spare) = (state.used == 0, state.used == 0 && state.resident != 0);
@@ -393,8 +404,9 @@ mod tests {
     }
 
     fn take(heap: &mut PageHeap, len: usize, align: usize) -> Run {
-        let empty = heap.find_among(Slices(len), align, |maps| maps.empty);
-        let mut grant = heap.reserve(heap.find_held(Slices(len), align, align).or(empty).unwrap());
+        let empty = heap.find_among(Slices(len), align, Among::All);
+        let run = heap.find_held(Slices(len), align, align).or(empty).unwrap();
+        let mut grant = heap.reserve(run);
         heap.finish(&mut grant, true, false);
         grant.run
     }
@@ -402,15 +414,76 @@ mod tests {
     #[test]
     fn short_runs_wait_for_a_chunk_that_is_being_made_ready() {
         let mut heap = heap();
-        let next = |heap: &PageHeap, len| heap.find_among(len, CHUNK, |maps| maps.empty).unwrap();
-        assert!(!heap.should_wait(next(&heap, Slices(1)), 0));
-        let mut grant = heap.reserve(next(&heap, Slices(1)));
-        assert!(heap.should_wait(next(&heap, Slices(1)), 0));
-        assert!(!heap.should_wait(next(&heap, Slices(64)), 0));
+        let next =
+            |heap: &mut PageHeap, len| heap.find_among(Slices(len), CHUNK, Among::All).unwrap();
+        let waits = |heap: &mut PageHeap, len| {
+            let run = next(heap, len);
+            heap.should_wait(run, 0)
+        };
+        assert!(!waits(&mut heap, 1));
+        let first = next(&mut heap, 1);
+        let mut grant = heap.reserve(first);
+        assert!(waits(&mut heap, 1));
+        assert!(!waits(&mut heap, 64));
         heap.stop_awaiting(&mut grant);
-        assert!(!heap.should_wait(next(&heap, Slices(1)), 0));
+        assert!(!waits(&mut heap, 1));
         heap.finish(&mut grant, true, true);
-        assert!(!heap.should_wait(next(&heap, Slices(1)), 0));
+        assert!(!waits(&mut heap, 1));
+    }
+
+    /// With as many regions, each filled with runs of `len` as far as they fit.
+    fn filled_heap(regions: usize, len: usize) -> (Box<PageHeap>, Vec<Run>) {
+        let mut heap = heap();
+        (1..regions).for_each(|_| heap.add_region(Region::create(PoolId::Dense).unwrap()));
+        let count = regions * ((REGION - CHUNK) / SLICE / len);
+        let runs = Vec::from_iter((0..count).map(|_| take(&mut heap, len, 1)));
+        (heap, runs)
+    }
+
+    #[test]
+    fn a_search_visits_only_the_regions_that_changed() {
+        let (mut heap, runs) = filled_heap(150, 544);
+        let visits = |heap: &mut PageHeap| {
+            let (visits, len) = (std::cell::Cell::new(0), Slices(544));
+            let found = heap.regions.first_fit(Among::All, len, |regions, region| {
+                visits.update(|count| count + 1);
+                fit_in(regions, region, len, 1, Among::All)
+            });
+            (visits.get(), found.map(|run| run.start))
+        };
+        assert_eq!(
+            [visits(&mut heap), visits(&mut heap)],
+            [(1, None), (0, None)]
+        );
+        heap.free(runs[2001]);
+        assert_eq!(visits(&mut heap), (1, Some(runs[2001].start)));
+    }
+
+    #[test]
+    fn a_search_finds_what_a_visit_to_every_region_would() {
+        let ((mut heap, mut live), mut rng) = (filled_heap(70, 300), fastrand::Rng::with_seed(3));
+        for _ in 0..5000 {
+            let (len, align) = (Slices(rng.usize(1..700)), SLICE << rng.usize(..7));
+            let among = [Among::All, Among::Spare, Among::Fresh][rng.usize(..3)];
+            let first =
+                (heap.iter()).find_map(|region| fit_in(&heap, region, len, align, among).ok());
+            let found = heap.find_among(len, align, among);
+            assert_eq!(found.map(|run| run.start), first.map(|run| run.start));
+            if let Some(run) = found {
+                let mut grant = heap.reserve(run);
+                heap.finish(&mut grant, rng.bool(), false);
+                live.push(run);
+                continue;
+            }
+            let run = live.swap_remove(rng.usize(..live.len()));
+            heap.free(run);
+            for (chunk, _) in run.chunks() {
+                if heap[chunk].used == 0 && rng.bool() {
+                    heap.begin_release(chunk, u64::MAX);
+                    heap.end_release(chunk, u64::MAX, u64::MAX, false);
+                }
+            }
+        }
     }
 
     #[test]

@@ -100,7 +100,10 @@ impl Pool {
     ///
     /// A crowd that runs out together adds one each, which spares it the next few times. Only where
     /// address space is scarce is one given up because the pool `has_room` by now.
-    pub(super) fn add_region(&self, has_room: impl FnOnce(&PageHeap) -> bool) -> Option<Address> {
+    pub(super) fn add_region(
+        &self,
+        has_room: impl FnOnce(&mut PageHeap) -> bool,
+    ) -> Option<Address> {
         let region = Region::create(self.id)?;
         let (start, scarce) = (region.start(), os::address_space_is_limited());
         if self.with(|heap| {

@@ -12,7 +12,7 @@ use super::page_heap::{Grant, PageHeap};
 use super::pool::{Pool, Usage};
 use super::room;
 use super::store::DOORBELL;
-use crate::heap::layout::{CHUNK, PoolId, Run, SLICE, SLICES_PER_CHUNK, Slices};
+use crate::heap::layout::{Among, CHUNK, PoolId, Run, SLICE, SLICES_PER_CHUNK, Slices};
 use crate::heap::os::{self, Guess, MapError, Residency};
 use crate::heap::policy;
 
@@ -33,8 +33,7 @@ impl Pool {
     /// Allocates a run, aligned to at most a chunk.
     pub fn allocate(&self, len: Slices, align: usize, usage: Usage) -> Option<Grant> {
         self.place(usage, |heap| {
-            (heap.find_held(len, align, align))
-                .or_else(|| heap.find_among(len, align, |maps| maps.empty))
+            (heap.find_held(len, align, align)).or_else(|| heap.find_among(len, align, Among::All))
         })
     }
 
@@ -56,7 +55,7 @@ impl Pool {
     pub fn allocate_spans(&self, len: Slices, most: Slices, usage: Usage) -> Option<Grant> {
         self.place(usage, |heap| {
             let first = (heap.find_held(len, SLICE, CHUNK))
-                .or_else(|| heap.find_among(len, CHUNK, |maps| maps.empty))?;
+                .or_else(|| heap.find_among(len, CHUNK, Among::All))?;
             Some(heap.repeat(first, most))
         })
     }
@@ -71,7 +70,7 @@ impl Pool {
     pub fn prezero_chunk(&self) -> bool {
         let target = budget::prezeroed_target();
         let len = Slices(SLICES_PER_CHUNK);
-        let find = |heap: &PageHeap| heap.find_among(len, CHUNK, |maps| maps.empty & !maps.spare);
+        let find = |heap: &mut PageHeap| heap.find_among(len, CHUNK, Among::Fresh);
         let grant = (self.spare_bytes() < target).then(|| self.place(Usage::Spare, find));
         let Some((chunk, slices)) = grant.and_then(|grant| grant?.run().chunks().next()) else {
             return false;
@@ -85,7 +84,7 @@ impl Pool {
 
     /// Other threads may use up any number of new regions first, and older ones may have been intruded
     /// on. Either is progress. Only regions that are useless from the start count towards giving up.
-    fn place(&self, usage: Usage, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
+    fn place(&self, usage: Usage, find: impl Fn(&mut PageHeap) -> Option<Run>) -> Option<Grant> {
         let (mut newest, mut useless) = (None, 0);
         while useless < policy::USELESS_REGIONS {
             let Some(grant) = self.reserve(usage, &find) else {
@@ -102,7 +101,7 @@ impl Pool {
     }
 
     /// Nobody waits for the background thread, and a real-time thread waits for nobody.
-    fn reserve(&self, usage: Usage, find: impl Fn(&PageHeap) -> Option<Run>) -> Option<Grant> {
+    fn reserve(&self, usage: Usage, find: impl Fn(&mut PageHeap) -> Option<Run>) -> Option<Grant> {
         let mut waited = 0;
         loop {
             let grant = self.with(|heap| {
