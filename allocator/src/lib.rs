@@ -5,7 +5,8 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | block | What the caller gets. |
-//! | class | One of 59 block sizes up to 128 KiB. Those blocks are *small*. |
+//! | class | One of 60 block sizes up to 144 KiB. Those blocks are *small*. |
+//! | colour | The offset, under 4 KiB, at which a big block is handed out. |
 //! | slice | 32 KiB, the unit in which memory changes hands inside the allocator. |
 //! | chunk | 64 slices: 2 MiB, one huge page. The unit in which the kernel is asked for memory. |
 //! | region | 256 MiB of address space. Its first chunk's place holds a header that describes the rest. |

@@ -89,6 +89,11 @@ fn a_reallocated_block_is_in_use_once_at_its_last_size() {
         for size in [
             200,
             5_000,
+            // Sampled, these take runs of the same length in pairs.
+            33_000,
+            60_000,
+            143_000,
+            158_000,
             MIB,
             MIB + 8,
             3 * MIB,

@@ -1,6 +1,7 @@
 //! Lists the cases, and runs each in a child.
 
 mod blocks;
+mod caches;
 mod density;
 mod footprint;
 mod hosts;
@@ -110,7 +111,8 @@ macro_rules! cases {
 }
 use cases;
 
-const GROUPS: [&[Case]; 11] = [
+const GROUPS: [&[Case]; 12] = [
+    caches::CASES,
     density::CASES,
     footprint::CASES,
     hosts::CASES,

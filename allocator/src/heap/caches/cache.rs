@@ -188,7 +188,9 @@ impl Cache {
                 let bin = BinId { shard, class };
                 if magazine.len() == 0 {
                     let grown = state.granted(class, |limit| limit.after_miss(class));
-                    magazine.refill((grown.blocks() / 2).max(1), |slots| bin::take(bin, slots));
+                    let wanted = (grown.blocks() / 2).max(1);
+                    let most = wanted + class.line_period() - 1;
+                    magazine.refill(most, |slots| bin::take(bin, slots, wanted));
                     if magazine.len() != 0 {
                         state.set_limit(class, grown);
                         magazine.open(grown.blocks());

@@ -45,15 +45,15 @@ fn spans(bin: BinId) -> &'static InnerLock<Spans> {
     &BINS[usize::from(bin.shard.0).min(SHARDS)][bin.class.index()]
 }
 
-/// Fills the start of `slots` with as many free blocks as the bin has, and returns how many.
-pub fn take(bin: BinId, slots: &[Slot]) -> usize {
-    spans(bin).lock(&locks::BIN).take(slots)
+/// Does [`Spans::take`] in a bin.
+pub fn take(bin: BinId, slots: &[Slot], wanted: usize) -> usize {
+    spans(bin).lock(&locks::BIN).take(slots, wanted)
 }
 
 /// Takes one block, past any cache. Call with no lock held.
 pub fn take_one(shard: Shard, class: Class) -> Option<Address> {
     let (bin, slots) = (BinId { shard, class }, [Slot::default()]);
-    while take(bin, &slots) == 0 {
+    while take(bin, &slots, 1) == 0 {
         grow(bin, || ())?;
     }
     Some(Address(slots[0].load(Relaxed)))

@@ -19,6 +19,17 @@ pub enum Purpose {
     Filled,
 }
 
+impl Purpose {
+    /// What to ask of a span or a pool. A block that is filled from end to end needs no colour.
+    #[inline]
+    pub fn padded(self, size: usize, align: usize) -> usize {
+        match self {
+            Self::Filled => size,
+            _ => policy::padded(size, align),
+        }
+    }
+}
+
 /// A new block, and whether it is known to be zero.
 pub type NewBlock = (Address, bool);
 
@@ -26,7 +37,7 @@ pub type NewBlock = (Address, bool);
 pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
     let outgrown = purpose == Purpose::Growing && policy::outgrows_runs(size, DENSE.spare_bytes());
     if policy::fits_a_run(size, align) && !outgrown {
-        allocate_run(size, align, purpose)
+        allocate_run(size, purpose.padded(size, align), align, purpose)
     } else {
         allocate_mapping(mapping::length_for(size), align, purpose)
     }
@@ -34,15 +45,18 @@ pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock>
 
 /// Allocates a small block where its tag can show that it is sampled. It has room for its whole class.
 pub fn allocate_sampled(class: Class) -> Option<NewBlock> {
-    match policy::sampled_class(class) {
-        Some(class) => Some((bin::take_one(Shard::SAMPLED, class)?, false)),
-        None => allocate_run(class.size(), SLICE, Purpose::Plain),
+    if let Some(class) = policy::sampled_class(class) {
+        return Some((bin::take_one(Shard::SAMPLED, class)?, false));
     }
+    let (start, zero) = allocate_run(class.size(), class.size(), SLICE, Purpose::Plain)?;
+    // SAFETY: the run was allocated just now, and lies in a region.
+    unsafe { Span::at(Region::containing(start), start).set_stand_in(Some(class)) };
+    Some((start, zero))
 }
 
-fn allocate_run(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
+fn allocate_run(size: usize, padded: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
     let (len, group) = (
-        Slices::covering(size),
+        Slices::covering(padded),
         Group::of(size, purpose == Purpose::Zeroed),
     );
     let is_guessed = matches!(purpose, Purpose::Plain | Purpose::Zeroed);
@@ -146,6 +160,9 @@ unsafe fn looks_written(first: Address, pages: usize, page: usize) -> bool {
 pub enum Block {
     Small(Class),
     SampledSmall(Class),
+    /// A run in the place of a sampled block of this class. It is resized as that would be, or being
+    /// sampled once would change its chance of being sampled again.
+    StandIn(Run, Class),
     Large(Run),
     Mapping(Mapping),
 }
@@ -153,7 +170,7 @@ pub enum Block {
 impl Block {
     /// # Safety
     ///
-    /// The block is live and the caller's.
+    /// The block is live and the caller's. The address is its start, with or without its colour.
     #[inline]
     pub unsafe fn at(start: Address) -> Self {
         let invalid = || os::fatal("double free or invalid pointer", start);
@@ -166,10 +183,11 @@ impl Block {
         }
         // SAFETY: whatever is not a mapping lies in a region.
         let region = unsafe { Region::containing(start) };
-        let span = Span::at(region, start);
+        let (span, page) = (Span::at(region, start), start.align_down(os::MIN_PAGE));
         let block = match region.tag(start) {
-            Tag::LARGE | Tag::SAMPLED_LARGE if start.is_aligned(SLICE) => {
-                Some(Self::Large(region.run(start, span.slices())))
+            Tag::LARGE | Tag::SAMPLED_LARGE if page.is_aligned(SLICE) => {
+                let run = region.run(page, span.slices());
+                Some((span.bin()).map_or(Self::Large(run), |bin| Self::StandIn(run, bin.class)))
             }
             // A sampled span is one slice, so this descriptor is the span's.
             Tag::SAMPLED_SPAN => span.bin().map(|bin| Self::SampledSmall(bin.class)),
@@ -178,20 +196,62 @@ impl Block {
         block.unwrap_or_else(invalid)
     }
 
-    pub fn size(self) -> usize {
+    #[inline]
+    fn size(self) -> usize {
         match self {
-            Self::Small(class) | Self::SampledSmall(class) => class.size(),
+            Self::Small(class) | Self::SampledSmall(class) | Self::StandIn(_, class) => {
+                class.size()
+            }
             Self::Large(run) => run.len.bytes(),
             Self::Mapping(mapping) => mapping.len,
         }
     }
 
-    /// Whether resizing it in place to `size` would change nothing.
-    pub fn is_right_for(self, size: usize) -> bool {
+    /// Whether it may be handed out with a colour. A mapping is known by starting on a chunk.
+    #[inline]
+    fn is_coloured(self) -> bool {
         match self {
-            Self::Small(_) | Self::SampledSmall(_) => false,
+            Self::Small(class) | Self::StandIn(_, class) => class.is_coloured(),
+            Self::Large(_) => true,
+            Self::SampledSmall(_) | Self::Mapping(_) => false,
+        }
+    }
+
+    /// Where the program gets the `size` bytes of a block that begins at `start`.
+    #[inline]
+    pub fn with_colour(self, start: Address, size: usize, align: usize) -> Address {
+        match self.is_coloured() {
+            true => start + policy::colour(start, self.size() - size, align),
+            false => start,
+        }
+    }
+
+    /// Where it begins, from the address that the program has.
+    #[inline]
+    pub fn without_colour(self, address: Address) -> Address {
+        match self.is_coloured() {
+            true => address.align_down(os::MIN_PAGE),
+            false => address,
+        }
+    }
+
+    /// Its bytes from the address that the program has.
+    #[inline]
+    pub fn room(self, address: Address) -> usize {
+        self.size() - (address - self.without_colour(address))
+    }
+
+    /// Whether a new block for `size`, padding included, would be of this one's size.
+    pub fn is_right_for(self, size: usize, align: usize) -> bool {
+        match self {
+            Self::Small(class) | Self::StandIn(_, class) => Class::of(size, align) == Some(class),
+            Self::SampledSmall(_) => false,
             Self::Large(run) => Slices::covering(size) == run.len,
-            Self::Mapping(mapping) => size <= mapping.len && mapping.len - size < CHUNK,
+            Self::Mapping(mapping) => {
+                Class::of(size, align).is_none()
+                    && size <= mapping.len
+                    && mapping.len - size < CHUNK
+            }
         }
     }
 
@@ -199,7 +259,9 @@ impl Block {
         match self {
             Self::Small(_) => false,
             Self::SampledSmall(_) => true,
-            Self::Large(run) => run.region.tag(run.start) == Tag::SAMPLED_LARGE,
+            Self::StandIn(run, _) | Self::Large(run) => {
+                run.region.tag(run.start) == Tag::SAMPLED_LARGE
+            }
             Self::Mapping(mapping) => mapping.sampled,
         }
     }
@@ -208,8 +270,11 @@ impl Block {
     pub fn set_sampled(self, sampled: bool) {
         match self {
             Self::Small(_) | Self::SampledSmall(_) => {}
-            Self::Large(run) if sampled => run.tag_first(Tag::SAMPLED_LARGE),
-            Self::Large(run) => run.tag_first(Tag::LARGE),
+            Self::StandIn(run, _) | Self::Large(run) => run.tag_first(if sampled {
+                Tag::SAMPLED_LARGE
+            } else {
+                Tag::LARGE
+            }),
             Self::Mapping(mapping) => directory::insert(Mapping { sampled, ..mapping }),
         }
     }
@@ -228,7 +293,8 @@ impl Block {
                 Self::Small(class) | Self::SampledSmall(class) => {
                     to_pages = bin::give_back(class, &[start.0.into()]);
                 }
-                Self::Large(run) => {
+                Self::StandIn(run, _) | Self::Large(run) => {
+                    Span::at(run.region, run.start).set_stand_in(None);
                     run.tag_first(Tag::NONE);
                     Pool::of(run).free([run]);
                 }
@@ -249,14 +315,16 @@ impl Block {
 ///
 /// # Safety
 ///
-/// The run is a live large block and the caller's, who gives up whatever lies past `size`.
-pub unsafe fn resize_run(run: Run, size: usize, align: usize) -> bool {
+/// The run is a live large block and the caller's, who gives up whatever lies `size` past its `colour`.
+pub unsafe fn resize_run(run: Run, colour: usize, size: usize, align: usize) -> bool {
     let outgrown = |size| policy::outgrows_runs(size, DENSE.spare_bytes());
+    // The last slice may be there only for the padding.
+    let before = run.len.bytes() - SLICE;
     // Copying it now is the cheapest that it will ever be.
-    if !policy::fits_a_run(size, align) || outgrown(size) && !outgrown(run.len.bytes()) {
+    if !policy::fits_a_run(size, align) || outgrown(size) && !outgrown(before) {
         return false;
     }
-    let (pool, len) = (Pool::of(run), Slices::covering(size));
+    let (pool, len) = (Pool::of(run), Slices::covering(colour + size));
     let start = run.start + len.min(run.len).bytes();
     let difference = run.region.run(start, Slices(len.0.abs_diff(run.len.0)));
     if len > run.len && !pool.extend(difference) {

@@ -7,10 +7,10 @@ use std::ptr::null_mut;
 
 use super::thread::{Local, StdTls, Tls};
 use crate::heap::central::block::{self, Block, Purpose};
-use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, MAX_SMALL, Region};
+use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, MAX_SMALL, MAX_UNCOLOURED, Region};
 use crate::heap::os::Address;
 use crate::heap::pages;
-use crate::heap::policy::{LEAST_GUESSED, Plan};
+use crate::heap::policy::{self, LEAST_GUESSED, Plan};
 use crate::heap::upkeep::{self, Occasion};
 
 /// Keeps the call before it from becoming a jump, which would drop the caller from a sampled stack.
@@ -32,9 +32,20 @@ pub fn allocate<T: Tls>(size: usize, align: usize) -> *mut u8 {
 
 #[inline(never)]
 extern "C" fn allocate_other<T: Tls>(size: usize, align: usize) -> *mut u8 {
-    match Class::of(size, align) {
-        Some(class) if T::local().count(size) => pop::<T>(class),
+    match Class::of(policy::padded(size, align), align) {
+        Some(class) if T::local().count(size) => match class.is_coloured() {
+            true => pop_coloured::<T>(class, size, align),
+            false => pop::<T>(class),
+        },
         _ => allocate_slowly(T::local(), size, align, Purpose::Plain).0,
+    }
+}
+
+#[inline(never)]
+extern "C" fn pop_coloured<T: Tls>(class: Class, size: usize, align: usize) -> *mut u8 {
+    match pop::<T>(class) {
+        block if block.is_null() => block,
+        block => (Block::Small(class).with_colour(Address::of(block), size, align)).pointer(),
     }
 }
 
@@ -92,7 +103,7 @@ pub fn allocate_zeroed<T: Tls>(size: usize, align: usize) -> *mut u8 {
 #[inline]
 pub fn allocate_to_fill(layout: Layout) -> (*mut u8, bool) {
     let (size, align) = (layout.size(), layout.align());
-    if size <= MAX_SMALL {
+    if size <= MAX_UNCOLOURED {
         return (allocate::<StdTls>(size, align), false);
     }
     keep_frame(allocate_slowly(
@@ -117,7 +128,8 @@ pub fn allocate_slowly(
     }
     let size = size.max(1);
     let sampled = local.is_sampled(size);
-    let Some((start, zero)) = with_retry(size, || match Class::of(size, align) {
+    let class = Class::of(purpose.padded(size, align), align);
+    let Some((start, zero)) = with_retry(size, || match class {
         None => block::allocate(size, align, purpose),
         Some(class) if sampled => block::allocate_sampled(class),
         Some(class) => {
@@ -129,8 +141,11 @@ pub fn allocate_slowly(
         return (null_mut(), false);
     };
     // SAFETY: the block was allocated just now, and if sampled then not in an ordinary span.
-    unsafe { finish(start, size, sampled) };
-    (start.pointer(), zero)
+    let block = unsafe {
+        finish(start, size, sampled);
+        Block::at(start)
+    };
+    (block.with_colour(start, size, align).pointer(), zero)
 }
 
 /// Enters a block in the heap profile if it was picked, and sees to the work that making it left.
@@ -158,6 +173,7 @@ pub unsafe fn free<T: Tls>(block: *mut u8) {
     unsafe {
         if !block.is_aligned(CHUNK)
             && let Some(class) = Region::containing(block).tag(block).class()
+            && !class.is_coloured()
         {
             push::<T>(class, block);
         } else {
@@ -168,19 +184,21 @@ pub unsafe fn free<T: Tls>(block: *mut u8) {
 
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn free_slowly<T: Tls>(start: Address) {
+unsafe extern "C" fn free_slowly<T: Tls>(address: Address) {
     // SAFETY: the caller gives up a live block.
     unsafe {
-        match Block::at(start) {
+        let block = Block::at(address);
+        let start = block.without_colour(address);
+        match block {
             Block::Small(class) => push::<T>(class, start),
-            block => T::local().free_uncached(block, start),
+            _ => T::local().free_uncached(block, start),
         }
     }
 }
 
 /// # Safety
 ///
-/// The block is live in an ordinary span of this class, and the caller gives it up.
+/// The block is live in an ordinary span of this class, has no colour, and the caller gives it up.
 #[inline(always)]
 pub unsafe fn push<T: Tls>(class: Class, block: Address) {
     // SAFETY: the magazine is this thread's, and the caller's promise is the rest.

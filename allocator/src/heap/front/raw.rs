@@ -64,8 +64,9 @@ unsafe extern "C" fn free_other<T: Tls>(block: *mut u8) {
 /// The block came from this heap, and is live.
 #[inline]
 pub unsafe fn usable_size(block: *mut u8) -> usize {
+    let address = Address::of(block);
     // SAFETY: the caller's promise is the one that this needs.
-    unsafe { Block::at(Address::of(block)) }.size()
+    unsafe { Block::at(address) }.room(address)
 }
 
 /// Changes a block's size and keeps what fits of its contents. On failure the block stays as it was.

@@ -81,8 +81,11 @@ unsafe extern "C" fn resize_other<T: Tls>(
     align: usize,
     new_size: usize,
 ) -> *mut u8 {
-    // Whatever block served a small layout has room for that layout's whole class.
-    if Class::of(new_size, align).is_some_and(|class| Class::of(size, align) == Some(class)) {
+    // Whatever block served a layout that gets no colour has room for that layout's whole class.
+    if let Some(class) = Class::of(new_size, align)
+        && !class.is_coloured()
+        && Class::of(size, align) == Some(class)
+    {
         return block.pointer();
     }
     // SAFETY: the caller's promise covers this.
@@ -93,7 +96,7 @@ unsafe extern "C" fn resize_other<T: Tls>(
 ///
 /// # Safety
 ///
-/// The block is live and the caller's, holds `size` bytes, and is aligned if the new size is not small.
+/// The block is live and the caller's, holds `size` bytes, and has this alignment.
 #[inline]
 pub unsafe fn change_class<T: Tls>(
     block: Address,
@@ -101,7 +104,12 @@ pub unsafe fn change_class<T: Tls>(
     align: usize,
     new_size: usize,
 ) -> *mut u8 {
-    let moved = match Class::of(new_size, align) {
+    let padded = policy::padded(new_size, align);
+    let moved = match Class::of(padded, align) {
+        // SAFETY: the block is live and the caller's.
+        Some(class) if class.is_coloured() && unsafe { fits(block, new_size, padded, align) } => {
+            return block.pointer();
+        }
         Some(_) => allocate::<T>(new_size, align),
         // An attempt would take the block out of the heap profile, and give it the freed mapping after it.
         None if policy::is_leap(size, new_size)
@@ -128,19 +136,33 @@ pub unsafe fn change_class<T: Tls>(
     moved
 }
 
+/// Whether a block has room for `size`, and is no bigger than a new one would be.
+///
 /// # Safety
 ///
-/// The block is live and the caller's, and the new size is not small.
+/// The block is live and the caller's.
+unsafe fn fits(address: Address, size: usize, padded: usize, align: usize) -> bool {
+    // SAFETY: the caller's promise is the one that this needs.
+    let block = unsafe { Block::at(address) };
+    (block.is_right_for(padded, align) || block.is_right_for(size, align))
+        && size <= block.room(address)
+}
+
+/// # Safety
+///
+/// The block is live and the caller's, and the new size is not small once padded.
 #[inline(never)]
 unsafe fn resize_without_copy(
     local: &Local,
-    start: Address,
+    address: Address,
     align: usize,
     size: usize,
 ) -> Option<Address> {
     // SAFETY: the block is live and the caller's, who gives up what lies past the new size.
     unsafe {
-        let block = Block::at(start);
+        let block = Block::at(address);
+        let start = block.without_colour(address);
+        let colour = address - start;
         // For the profile this frees one block and allocates another. The old address must be forgotten
         // before a move gives it up.
         let forget = || {
@@ -151,8 +173,8 @@ unsafe fn resize_without_copy(
             start
         };
         let resized = match block {
-            _ if block.is_right_for(size) => return Some(start),
-            Block::Large(run) if block::resize_run(run, size, align) => forget(),
+            _ if block.is_right_for(colour + size, align) => return Some(address),
+            Block::Large(run) if block::resize_run(run, colour, size, align) => forget(),
             Block::Mapping(mut mapping) if size >= CHUNK || !policy::fits_a_run(size, align) => {
                 forget();
                 mapping.sampled = false;
@@ -161,6 +183,6 @@ unsafe fn resize_without_copy(
             _ => return None,
         };
         finish(resized, size, local.is_sampled(size));
-        Some(resized)
+        Some(resized + colour)
     }
 }

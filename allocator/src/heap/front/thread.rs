@@ -115,7 +115,8 @@ impl Local {
     /// Allocates a small block that the magazine did not have.
     pub(super) fn refill(&self, class: Class) -> Option<Address> {
         let Some(cache) = self.cache.get().or_else(|| self.attach()) else {
-            return bin::take_one(Shard::FIRST, class)
+            // The next block may go to another thread.
+            return bin::take_one(Shard::FIRST, class.in_whole_lines())
                 .inspect(|_| upkeep::answer_doorbell(Occasion::Other));
         };
         // SAFETY: the cache is this thread's.

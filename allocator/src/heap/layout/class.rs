@@ -2,11 +2,15 @@
 
 #![forbid(unsafe_code)]
 
-use super::units::{SLICE, Slices};
-use crate::heap::os::KIB;
+use super::units::{LINE, SLICE, Slices};
+use crate::heap::os::{KIB, MIN_PAGE};
 
-pub const CLASSES: usize = 59;
-pub const MAX_SMALL: usize = 128 * KIB;
+pub const CLASSES: usize = 60;
+pub const MAX_SMALL: usize = 144 * KIB;
+/// The last classes, whose sizes are whole pages, and whose blocks may be handed out with a colour.
+const COLOURED_CLASSES: usize = 15;
+/// The size of the class before those.
+pub const MAX_UNCOLOURED: usize = SHAPES[CLASSES - COLOURED_CLASSES - 1].size as usize;
 /// The most slices in a span.
 const MAX_SPAN: usize = 9;
 /// Sizes up to this find their class in the fine table, which stays in the processor's cache.
@@ -42,12 +46,16 @@ const SHAPES: [Shape; CLASSES] = {
             ..48 => 8,
             48..128 => 16,
             4096..8192 => 512,
-            // Any less above the last two, and their spans would have to be long.
+            // Any less above the last three, and their spans would have to be long.
             8192 | 16384 => size / 16,
-            32768 | 65536 => size / 8,
+            32768 | 65536 | 131072 => size / 8,
             _ => (1 << size.ilog2()) / 4,
         };
         shapes[index] = Shape::of((size + 1).next_multiple_of(step));
+        assert!(
+            index < CLASSES - COLOURED_CLASSES
+                || (shapes[index].size as usize).is_multiple_of(MIN_PAGE)
+        );
         index += 1;
     }
     assert!(shapes[CLASSES - 1].size as usize == MAX_SMALL);
@@ -130,6 +138,22 @@ impl Class {
     }
 
     #[inline(always)]
+    pub const fn is_coloured(self) -> bool {
+        self.index() >= CLASSES - COLOURED_CLASSES
+    }
+
+    /// The least class that holds this one's blocks, aligned as they are, in cache lines of their own.
+    pub fn in_whole_lines(self) -> Self {
+        Self::of(self.size(), LINE).unwrap_or(self)
+    }
+
+    /// Every so many blocks, from a span's start, one begins on a cache line. It is a power of two.
+    #[inline(always)]
+    pub fn line_period(self) -> usize {
+        (LINE >> self.size().trailing_zeros()).max(1)
+    }
+
+    #[inline(always)]
     pub fn span_len(self) -> Slices {
         Slices(SHAPES[self.index()].slices.into())
     }
@@ -177,7 +201,7 @@ mod tests {
     #[test]
     fn every_small_request_gets_the_least_class_that_fits_and_aligns_it() {
         for align in (0..=SLICE.ilog2()).map(|shift| 1 << shift) {
-            for size in 1..=MAX_SMALL {
+            for size in 1..=MAX_SMALL / align * align {
                 let class = Class::of(size, align).unwrap();
                 assert!(usize::from(class.0) < CLASSES);
                 assert!(class.size() >= size && class.size().is_multiple_of(align));
@@ -185,6 +209,7 @@ mod tests {
             }
         }
         assert_eq!(Class::of(MAX_SMALL + 1, 1), None);
+        assert_eq!(Class::of(MAX_SMALL, SLICE), None);
         assert_eq!(Class::of(1, 2 * SLICE), None);
         assert_eq!(Class::of(0, 1), None);
     }

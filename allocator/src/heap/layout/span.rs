@@ -22,7 +22,8 @@ pub struct Span {
     links: Links<Span>,
     /// The address of the bitmap, in which a set bit is a free block.
     bitmap: Cell<usize>,
-    /// The bin's [`number`], or zero. It stays the same while the span has a live block.
+    /// The bin's [`number`], or zero. It stays the same while the span has a live block. A run that stands in
+    /// for a sampled block has one too.
     bin: AtomicU16,
     free: Cell<u16>,
     capacity: Cell<u16>,
@@ -99,6 +100,19 @@ impl Span {
         self.slices.store(slices.0 as u16, Relaxed);
     }
 
+    /// Says which class's block a run stands in for, if any.
+    ///
+    /// # Safety
+    ///
+    /// The run is the caller's, who undoes this before freeing it.
+    pub unsafe fn set_stand_in(&self, class: Option<Class>) {
+        let shard = Shard::SAMPLED;
+        (self.bin).store(
+            class.map_or(0, |class| number(BinId { shard, class })),
+            Relaxed,
+        );
+    }
+
     /// Makes a span with every block free.
     ///
     /// # Safety
@@ -134,9 +148,10 @@ impl Span {
     }
 
     /// Fills `slots` from the end with the lowest free blocks, so that a magazine pops them in address
-    /// order. The span has at least that many.
+    /// order. The span has at least that many. The free blocks that follow, up to one that begins a cache
+    /// line, go to the start of `extra`. Returns how many those were.
     #[inline]
-    fn take(&self, slots: &[Slot]) {
+    fn take(&self, slots: &[Slot], extra: &[Slot]) -> usize {
         let class = self.class();
         self.free
             .update(|free| free.wrapping_sub(slots.len() as u16));
@@ -158,10 +173,24 @@ impl Span {
                 free &= free - 1;
                 slots = rest;
             }
-            word.set(free);
             if slots.is_empty() {
-                return;
+                let next = free.trailing_zeros() as usize;
+                let mut count = 0;
+                // Or the next thread would begin in the line in which this one ends.
+                if word.get().unbounded_shr((next as u32).wrapping_sub(1)) & 1 != 0 {
+                    let in_line = next.wrapping_neg() & (class.line_period() - 1);
+                    let in_a_row = free.unbounded_shr(next as u32).trailing_ones() as usize;
+                    count = in_line.min(in_a_row).min(extra.len());
+                }
+                for (block, slot) in (next..).zip(extra.iter().take(count).rev()) {
+                    slot.store((first + block * size).0, Relaxed);
+                    free &= free - 1;
+                }
+                word.set(free);
+                self.free.update(|free| free.wrapping_sub(count as u16));
+                return count;
             }
+            word.set(free);
             first = first + 64 * size;
         }
         os::fatal("heap corruption in the span", self.start());
@@ -298,12 +327,12 @@ impl Spans {
         self.capacity - self.free
     }
 
-    /// Fills the start of `slots` with as many free blocks as there are, and returns how many.
+    /// Fills the start of `slots` with the `wanted` number of free blocks, or all that there are, and
+    /// returns how many. The other slots are for the blocks that finish a cache line.
     #[inline]
-    pub fn take(&mut self, slots: &[Slot]) -> usize {
-        let count = slots.len().min(self.free);
-        self.free -= count;
-        let mut slots = &slots[..count];
+    pub fn take(&mut self, slots: &[Slot], wanted: usize) -> usize {
+        let mut count = wanted.min(slots.len()).min(self.free);
+        let (mut slots, extra) = slots.split_at(count);
         while !slots.is_empty() {
             let Some(span) = self.partial.first() else {
                 let corrupt = || os::fatal("heap corruption in the bin", Address::of(self));
@@ -314,12 +343,13 @@ impl Spans {
                 continue;
             };
             let (rest, filled) = slots.split_at(slots.len().saturating_sub(span.free.get().into()));
-            span.take(filled);
+            count += span.take(filled, if rest.is_empty() { extra } else { &[] });
             if span.free.get() == 0 {
                 self.partial.remove(span);
             }
             slots = rest;
         }
+        self.free -= count;
         count
     }
 

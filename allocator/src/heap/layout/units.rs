@@ -4,6 +4,8 @@
 
 use crate::heap::os::{Address, HUGE_PAGE, KIB, MIB};
 
+/// What processors' caches hold as one piece.
+pub const LINE: usize = 64;
 /// A chunk has 64 slices, so that each of its maps is one `u64`.
 pub const SLICE: usize = 32 * KIB;
 pub const CHUNK: usize = HUGE_PAGE;

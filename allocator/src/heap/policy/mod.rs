@@ -29,6 +29,7 @@
 
 mod blocks;
 mod budget;
+mod colour;
 mod density;
 mod release;
 mod room;
@@ -37,4 +38,4 @@ mod size;
 #[cfg(test)]
 mod tests;
 
-pub use {blocks::*, budget::*, density::*, release::*, room::*, schedule::*, size::*};
+pub use {blocks::*, budget::*, colour::*, density::*, release::*, room::*, schedule::*, size::*};
