@@ -15,6 +15,9 @@ pub struct Goal {
     pub against: Vec<String>,
     #[serde(default)]
     pub over: Over,
+    /// It is among the README's figures, which `--quick` measures and a summary puts first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub headline: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     at_most: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

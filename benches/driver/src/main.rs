@@ -42,7 +42,7 @@ enum Cli {
         selection: Selection,
         #[command(flatten)]
         session: Session,
-        /// 5 rounds at a scale of 0.2, unless those are given
+        /// Only the headline figures, in 9 rounds. With workloads named, 5 rounds at a scale of 0.2
         #[arg(long)]
         quick: bool,
         /// Thread counts for the threaded workloads
@@ -114,6 +114,7 @@ struct View {
 }
 
 const FULL_ROUNDS: usize = 15;
+const HEADLINE_ROUNDS: usize = 9;
 const QUICK_SCALE: f64 = 0.2;
 
 fn main() -> ExitCode {
@@ -137,12 +138,16 @@ fn execute(cli: Cli) -> Result<()> {
         } => {
             let suites = Suite::discover(harness_directory())?;
             let threads: Vec<usize> = threads.into_iter().map(usize::from).collect();
-            let plan = Plan::new(&suites, &selection, &threads)?;
+            let mut plan = Plan::new(&suites, &selection, &threads)?;
+            if quick && selection.workloads.is_empty() {
+                plan.narrow_to_headlines(&selection)?;
+                return session.measure(plan, HEADLINE_ROUNDS, scale.unwrap_or(1.0), report::brief);
+            }
             let (rounds, usual_scale) = match quick {
                 true => (stats::FEWEST_SAMPLES, QUICK_SCALE),
                 false => (FULL_ROUNDS, 1.0),
             };
-            session.measure(plan, rounds, scale.unwrap_or(usual_scale))
+            session.measure(plan, rounds, scale.unwrap_or(usual_scale), report::full)
         }
         Cli::Command {
             contenders,
@@ -154,7 +159,12 @@ fn execute(cli: Cli) -> Result<()> {
                 workloads: Vec::new(),
                 contenders,
             };
-            session.measure(Plan::new(&suites, &selection, &[])?, FULL_ROUNDS, 1.0)
+            session.measure(
+                Plan::new(&suites, &selection, &[])?,
+                FULL_ROUNDS,
+                1.0,
+                report::full,
+            )
         }
         Cli::List(selection) => {
             let suites = Suite::discover(harness_directory())?;
@@ -170,7 +180,7 @@ fn execute(cli: Cli) -> Result<()> {
             if let Some(directory) = charts {
                 report::write_charts(&results, &directory)?;
             }
-            print(&report::summary(&results), view.markdown)
+            print(&report::full(&results), view.markdown)
         }
         Cli::Saved(Saved::Compare { old, new, view }) => {
             let comparison = report::compare(&view.open(&old)?, &view.open(&new)?)?;
@@ -180,7 +190,13 @@ fn execute(cli: Cli) -> Result<()> {
 }
 
 impl Session {
-    fn measure(self, mut plan: Plan<'_>, usual_rounds: usize, scale: f64) -> Result<()> {
+    fn measure(
+        self,
+        mut plan: Plan<'_>,
+        usual_rounds: usize,
+        scale: f64,
+        show: fn(&Results) -> Document,
+    ) -> Result<()> {
         let rounds = self.rounds.map_or(usual_rounds, usize::from);
         let mut results = Results::new(&plan, rounds, scale);
         let output = self.output.unwrap_or_else(|| {
@@ -195,8 +211,11 @@ impl Session {
         let run = |row: &PlannedRow<'_>, contender: &_| workers.run(row, contender, scale);
         rounds::run_all(&plan, &mut results, run, |results| results.save(&output))?;
 
-        print(&report::summary(&results), false)?;
-        eprintln!("Saved in {}", output.display());
+        print(&show(&results), false)?;
+        eprintln!(
+            "Saved in {}, which `report` prints in full",
+            output.display()
+        );
         ensure!(results.failures.is_empty(), "some runs failed");
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
+use crate::goal::Goal;
 use crate::suite::{Contender, Suite, Workload};
 
 /// The user's filters. An empty list lets everything through.
@@ -103,6 +104,28 @@ impl<'a> Plan<'a> {
         self.rows.retain(|row| !row.contenders.is_empty());
     }
 
+    /// Keeps the rows that a headline goal is about. Unless contenders were selected, each is run only by the one
+    /// under test and by those that such a goal sets it against.
+    pub fn narrow_to_headlines(&mut self, selection: &Selection) -> Result<()> {
+        for row in &mut self.rows {
+            let covers =
+                |goal: &&Goal| goal.headline && goal.workloads.contains(&row.workload.name);
+            let needs = |goal: &Goal, name: &String| {
+                !selection.contenders.is_empty()
+                    || *name == row.suite.contenders[0].name
+                    || goal.against.contains(name)
+            };
+            let goals = row.suite.goals.iter().filter(covers);
+            (row.contenders).retain(|it| goals.clone().any(|goal| needs(goal, &it.name)));
+        }
+        self.rows.retain(|row| !row.contenders.is_empty());
+        ensure!(
+            !self.rows.is_empty(),
+            "those contenders run no headline workload; name the workloads to run"
+        );
+        Ok(())
+    }
+
     /// Each contender that runs some row, once.
     pub fn contenders(&self) -> Vec<(&'a Suite, &'a Contender)> {
         let planned = |contender: &Contender| {
@@ -168,6 +191,29 @@ mod tests {
     fn a_thread_count_reaches_only_threaded_workloads() {
         let rows = planned(&["fast"], &["peer"], &[4, 4]).unwrap();
         assert_eq!(rows, ["plain None 1", "threaded Some(4) 1"]);
+    }
+
+    #[test]
+    fn the_headlines_take_only_the_rows_and_peers_of_their_goals() {
+        let mut suites = example();
+        suites[0].goals[0].headline = true;
+        let narrowed = |suites: &[Suite], contenders: &[&str]| {
+            let contenders = contenders.iter().map(|&name| name.to_owned()).collect();
+            let selection = Selection {
+                contenders,
+                ..Selection::default()
+            };
+            let mut plan = Plan::new(suites, &selection, &[])?;
+            plan.narrow_to_headlines(&selection)?;
+            anyhow::Ok(Vec::from_iter(
+                plan.rows.iter().map(|row| row.contenders.len()),
+            ))
+        };
+        assert_eq!(narrowed(&suites, &[]).unwrap(), [2, 2, 2]);
+        suites[0].goals[0].against.clear();
+        assert_eq!(narrowed(&suites, &[]).unwrap(), [1, 1, 1]);
+        assert_eq!(narrowed(&suites, &["spanlock", "peer"]).unwrap(), [2, 2, 2]);
+        assert!(narrowed(&suites, &["variant"]).is_err());
     }
 
     #[test]

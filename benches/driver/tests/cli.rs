@@ -79,6 +79,23 @@ fn a_version_1_file_opens_with_its_figures() {
 }
 
 #[test]
+fn a_report_ends_with_one_screen_that_has_the_headlines_and_then_the_misses() {
+    let scratch = Scratch::new();
+    let goal = |about: &str, at_most: f64, headline: bool| json!({ "about": about, "workloads": ["json"], "metric": "time", "at_most": at_most, "headline": headline });
+    let mut goals = vec![goal("easy", 1e12, false); 40];
+    goals.extend([goal("hard", 1.0, false), goal("famous", 1e12, true)]);
+    scratch.edit("/goals", json!(goals));
+    let report = scratch.run("report edited.json").unwrap();
+    let (before, summary) = report.split_once("== summary ==").unwrap();
+    assert_eq!(before.matches("easy").count(), 40);
+    let lines = Vec::from_iter(summary.trim().lines());
+    assert!(lines.len() <= 21, "{summary}");
+    assert_has(lines[1], "famous");
+    assert_has(lines[2], "hard");
+    assert_has(summary, "Goals met: 41 of 42.");
+}
+
+#[test]
 fn a_file_that_an_editor_on_windows_saved_reads_the_same() {
     let scratch = Scratch::new();
     let text = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));

@@ -4,6 +4,7 @@
 
 mod json;
 mod lru_cache;
+mod messages;
 mod regexes;
 mod rust_source;
 mod string_maps;
@@ -22,6 +23,7 @@ pub fn run(job: &Job) -> Option<Report> {
         "regex-unicode" => regexes::unicode(job),
         "string-maps" => string_maps::run(job),
         "tokio" => tasks::run(job),
+        "tokio-messages" => messages::run(job),
         "lru" => lru_cache::run(job),
         _ => return None,
     })

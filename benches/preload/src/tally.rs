@@ -47,6 +47,7 @@ impl std::error::Error for Missing {}
 pub struct Tally {
     pub time: Duration,
     pub checksum: Checksum,
+    cpu_time: Duration,
     /// Of the largest single process.
     peak_bytes: f64,
 }
@@ -64,7 +65,7 @@ impl Tally {
         self.add_output(output)
     }
 
-    /// Waits for `child` to succeed, and notes the peak memory of it and its descendants.
+    /// Waits for `child` to succeed, and notes the CPU time and peak memory of it and its descendants.
     pub fn reap(&mut self, child: Child) -> Result<()> {
         let mut status = 0;
         // SAFETY: `rusage` holds only integers.
@@ -75,6 +76,9 @@ impl Tally {
         }
         let status = ExitStatus::from_raw(status);
         ensure!(status.success(), "{status}");
+        for time in [usage.ru_utime, usage.ru_stime] {
+            self.cpu_time += Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        }
         self.peak_bytes = self.peak_bytes.max(usage.ru_maxrss as f64 * 1024.0);
         Ok(())
     }
@@ -82,6 +86,7 @@ impl Tally {
     pub fn report(self) -> Report {
         Report::new(self.checksum.value())
             .with("time", Value::time(self.time))
+            .with("cpu_time", Value::time(self.cpu_time))
             .with("peak_memory", Value::Bytes(self.peak_bytes))
     }
 

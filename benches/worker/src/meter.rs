@@ -2,18 +2,23 @@
 
 use std::time::{Duration, Instant};
 
+use cpu_time::ProcessTime;
+
 use crate::{Report, Value, memory};
 
-/// Times a workload from after its inputs are made, and reports the usual three metrics.
+/// Times a workload from after its inputs are made, and reports the usual metrics.
 #[derive(Debug)]
 pub struct Meter {
     started: Instant,
+    /// What the process had used then, and has used off the clock since.
+    cpu_before: Duration,
     huge_pages: Option<Value>,
 }
 
 impl Meter {
     pub fn start() -> Meter {
         Meter {
+            cpu_before: ProcessTime::now().as_duration(),
             started: Instant::now(),
             huge_pages: None,
         }
@@ -23,13 +28,14 @@ impl Meter {
     /// at work. Only the first call reads; without one, the share is read at the end.
     pub fn heap_is_full(&mut self) {
         if self.huge_pages.is_none() {
-            let paused = Instant::now();
+            let (paused, cpu) = (Instant::now(), ProcessTime::now());
             self.huge_pages = memory::huge_page_share();
+            self.cpu_before += cpu.elapsed();
             self.started += paused.elapsed();
         }
     }
 
-    /// Reports `time`, `peak_memory` and `huge_pages`.
+    /// Reports `time`, `cpu_time`, `peak_memory` and `huge_pages`.
     pub fn finish(self, checksum: u64) -> Report {
         self.report(checksum, None)
     }
@@ -41,10 +47,12 @@ impl Meter {
 
     fn report(mut self, checksum: u64, operations: Option<usize>) -> Report {
         let time = self.started.elapsed();
+        let cpu_time = ProcessTime::now().as_duration() - self.cpu_before;
         self.heap_is_full();
         let each = operations.map(|operations| Value::time_each(time, operations));
         Report::new(checksum)
             .with("time", Value::time(time))
+            .with("cpu_time", Value::time(cpu_time))
             .with("per_operation", each)
             .with("peak_memory", memory::peak())
             .with("huge_pages", self.huge_pages)
@@ -97,6 +105,23 @@ impl From<Vec<Duration>> for Latencies {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cpu_time_counts_other_threads_and_no_sleep() {
+        let meter = Meter::start();
+        let work = || {
+            let started = cpu_time::ThreadTime::now();
+            while started.elapsed() < Duration::from_millis(20) {}
+        };
+        std::thread::spawn(work).join().unwrap();
+        std::thread::sleep(Duration::from_millis(300));
+        let Report::Measured { metrics, .. } = meter.finish(0) else {
+            panic!("it was skipped");
+        };
+        let is_right =
+            matches!(&metrics[1], (name, Value::Nanos(20e6..300e6)) if name == "cpu_time");
+        assert!(is_right, "{metrics:?}");
+    }
 
     #[test]
     fn a_percentile_is_the_nearest_rank() {

@@ -2,6 +2,7 @@
 //! would be into an application's own code.
 
 pub mod arenas;
+mod caches;
 mod large_blocks;
 mod memory;
 mod small_blocks;
@@ -27,6 +28,8 @@ pub fn run<A: arenas::Arena>(job: &Job, metadata: MetadataShare) -> Option<Repor
         "vec-growth" => large_blocks::vec_growth(job),
         "sparse-zeroed" => large_blocks::sparse_zeroed(job),
         "buffers" => large_blocks::buffers(job),
+        "columns" => caches::columns(job),
+        "first-blocks" => caches::first_blocks(job),
         "growing-heap" => memory::growing_heap(job, metadata),
         "burst" => memory::burst(job, metadata),
         "refill" => memory::refill(job, metadata),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::summary::conditions;
+use super::full::conditions;
 use super::{Document, figures};
 use crate::results::{Metric, Results, Row, Unit};
 use crate::stats;

@@ -4,12 +4,13 @@ mod chart;
 mod compare;
 mod document;
 mod figures;
+mod full;
+mod goals;
 mod list;
 mod standing;
-mod summary;
 
 pub use chart::write_charts;
 pub use compare::compare;
 pub use document::Document;
+pub use full::{brief, full};
 pub use list::list;
-pub use summary::summary;

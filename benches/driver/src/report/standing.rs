@@ -33,16 +33,17 @@ pub fn groups(results: &Results) -> impl Iterator<Item = (&str, Vec<&Row>)> {
 }
 
 impl<'a> Standing<'a> {
-    /// One for each headline metric in `group`, and one for peak memory.
+    /// One for each headline metric in `group`, and one each for CPU time and peak memory.
     pub fn all(group: &[&'a Row]) -> Vec<Standing<'a>> {
         let headlines = group.iter().map(|row| &row.metrics[0]);
-        let memory = group.iter().filter_map(|row| row.metric("peak_memory"));
+        let costs = ["cpu_time", "peak_memory"].into_iter();
+        let costs = costs.flat_map(|name| group.iter().filter_map(move |row| row.metric(name)));
         let standing = |metric: &'a Metric| {
             let mut rows = group.to_vec();
             rows.retain(|row| row.metrics.contains(metric));
             Standing { metric, rows }
         };
-        distinct(headlines.chain(memory))
+        distinct(headlines.chain(costs))
             .into_iter()
             .map(standing)
             .collect()

@@ -1,13 +1,11 @@
-//! The report of one result: each row, each group's standing, then the goals.
+//! The report of one result: each row, each group's standing, the goals, then a summary.
 
 use super::standing::{self, Standing};
-use super::{Document, figures};
-use crate::goal::Goal;
-use crate::outcome::judge;
+use super::{Document, figures, goals};
 use crate::results::{Results, Row, Series, Unit};
 use crate::stats::{self, Estimate};
 
-pub fn summary(results: &Results) -> Document {
+pub fn full(results: &Results) -> Document {
     let mut document = Document::default();
     document.text(conditions(results));
     document.text(format!(
@@ -23,14 +21,27 @@ pub fn summary(results: &Results) -> Document {
         let standings = Standing::all(&rows).into_iter().filter(Standing::has_mean);
         standings.for_each(|standing| add_standing(&mut document, &standing));
     }
-    add_goals(&mut document, results);
+    goals::add_all(&mut document, results);
+    add_ending(&mut document, results);
+    document
+}
+
+/// The conditions and the summary alone.
+pub fn brief(results: &Results) -> Document {
+    let mut document = Document::default();
+    document.text(conditions(results));
+    add_ending(&mut document, results);
+    document
+}
+
+fn add_ending(document: &mut Document, results: &Results) {
     for (heading, notes) in [("skipped", &results.skipped), ("failed", &results.failures)] {
         if !notes.is_empty() {
             document.heading(heading);
             notes.iter().for_each(|note| document.text(note));
         }
     }
-    document
+    goals::add_summary(document, results);
 }
 
 /// When, how long and on what, in a paragraph.
@@ -113,52 +124,4 @@ fn add_standing(document: &mut Document, standing: &Standing<'_>) {
     let lines = standing.rows.iter().map(|row| line(row.label(), &[row]));
     let mean = line("geometric mean".to_owned(), &standing.rows);
     document.table([&["workload"], &peers[..]].concat(), lines.chain([mean]));
-}
-
-fn add_goals(document: &mut Document, results: &Results) {
-    let lines = Vec::from_iter(results.goals.iter().filter_map(|g| goal_line(g, results)));
-    if lines.is_empty() {
-        return;
-    }
-    document.heading("goals");
-    if results.scale != 1.0 {
-        document.text("The goals are set for a scale of 1, so these figures are only a guide.");
-    }
-    document.table(["goal", "target", "measured", "set by", "verdict"], lines);
-}
-
-fn goal_line(goal: &Goal, results: &Results) -> Option<Vec<String>> {
-    let outcome = judge(goal, &results.rows)?;
-    let (limit, measured) = match outcome.unit {
-        Some(unit) => (
-            figures::quantity(goal.limit(), unit),
-            figures::estimate(outcome.measured, unit),
-        ),
-        None => (
-            figures::factor(goal.limit()),
-            figures::ratio(outcome.measured),
-        ),
-    };
-    let verdict = [
-        if outcome.met { "met" } else { "missed" },
-        match outcome.measured.could_be(goal.limit()) {
-            Some(true) => ", within the noise",
-            Some(false) => "",
-            None => ", on few rounds",
-        },
-        if outcome.partial {
-            ", measured in part"
-        } else {
-            ""
-        },
-    ];
-    let sign = if goal.is_ceiling() { '≤' } else { '≥' };
-    let target = format!("{sign} {limit}");
-    Some(vec![
-        goal.about.clone(),
-        target,
-        measured,
-        outcome.set_by,
-        verdict.concat(),
-    ])
 }
