@@ -13,7 +13,7 @@
 //! | run | Consecutive slices of one region. A *large* block, up to 32 MiB, is a run. |
 //! | span | A run cut into blocks of one class, with a bitmap of the free ones. |
 //! | mapping | A block with a kernel mapping to itself: anything bigger than a large block. |
-//! | pool | The regions that share a page size: *dense* on huge pages, *sparse* on small ones. |
+//! | pool | Regions that share a lock and a page size: *dense* on huge pages, *sparse* on small ones. There is a *common* pair, and one for each shard that is *busy* with big blocks. |
 //! | bin | Spans of one class, behind a lock. A *shard* is one bin for each class. |
 //! | magazine | A thread's stack of free blocks of one class. Its *cache* is one for each class. |
 //! | store | Whatever holds free memory: the caches, the bins, the freed mappings, each pool. |

@@ -20,7 +20,13 @@ pub struct LockClass {
     pub name: &'static str,
     /// A thread may block only on a lock that outranks all that it holds. Debug builds check.
     pub rank: u8,
+    /// Each of its locks serves all threads.
+    pub global: bool,
 }
+
+/// How often a global lock has been taken.
+#[cfg(feature = "counts")]
+pub static GLOBAL_ACQUISITIONS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
 
 impl LockClass {
     fn label(&self) -> Label {
@@ -141,6 +147,10 @@ pub struct InnerGuard<'a, T> {
 impl<'a, T> InnerGuard<'a, T> {
     #[inline]
     fn new(lock: &'a InnerLock<T>, class: &'static LockClass) -> Self {
+        #[cfg(feature = "counts")]
+        if class.global {
+            GLOBAL_ACQUISITIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        }
         let ranked = cfg!(debug_assertions) && !set_rank(class.rank, true);
         InnerGuard {
             lock,

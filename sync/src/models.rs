@@ -389,6 +389,7 @@ fn inner_lock() {
     static CLASS: LockClass = LockClass {
         name: "inner",
         rank: 0,
+        global: false,
     };
     const ADD: Body = |locks| {
         let value = locks.inner.lock(&CLASS);

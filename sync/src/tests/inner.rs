@@ -4,10 +4,12 @@ use crate::inner::{InnerLock, LockClass};
 static BIN: LockClass = LockClass {
     name: "bin",
     rank: 1,
+    global: false,
 };
 static PAGES: LockClass = LockClass {
     name: "pages",
     rank: 200,
+    global: false,
 };
 
 /// Holds `lock` for a millisecond while another thread waits.

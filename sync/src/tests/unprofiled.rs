@@ -22,6 +22,7 @@ fn a_long_wait_is_not_recorded_and_no_hold_is_listed() {
     static CLASS: LockClass = LockClass {
         name: "inner",
         rank: 0,
+        global: false,
     };
     assert_unrecorded(forever(Mutex::new(())), Mutex::lock);
     assert_unrecorded(forever(InnerLock::new(())), |lock| lock.lock(&CLASS));

@@ -12,6 +12,7 @@ mod release;
 mod requests;
 mod reuse;
 mod sandbox;
+mod scaling;
 mod scheduling;
 mod shadow;
 
@@ -111,7 +112,7 @@ macro_rules! cases {
 }
 use cases;
 
-const GROUPS: [&[Case]; 12] = [
+const GROUPS: [&[Case]; 13] = [
     caches::CASES,
     density::CASES,
     footprint::CASES,
@@ -122,6 +123,7 @@ const GROUPS: [&[Case]; 12] = [
     requests::CASES,
     reuse::CASES,
     sandbox::CASES,
+    scaling::CASES,
     scheduling::CASES,
     shadow::CASES,
 ];

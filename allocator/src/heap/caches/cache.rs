@@ -134,8 +134,21 @@ impl Cache {
         self.run.tag_all(Tag::NONE);
         // SAFETY: the owner has left, and nobody else can find the cache.
         unsafe {
-            self.take_blocks(&mut self.state.lock(&locks::CACHE));
+            self.empty();
             SPARSE.free([self.run]);
+        }
+    }
+
+    /// Gives the cache's blocks back, unless they were taken.
+    ///
+    /// # Safety
+    ///
+    /// The owner will not pop or push again, and every pop that it made is visible.
+    pub(super) unsafe fn empty(&self) {
+        let mut state = self.state.lock(&locks::CACHE);
+        if state.phase != Phase::Emptied {
+            // SAFETY: the caller's promise is the one that this needs.
+            unsafe { self.take_blocks(&mut state) };
         }
     }
 

@@ -3,11 +3,10 @@
 use super::cache::{Cache, Round};
 use super::quota;
 use crate::corruption::Corruption;
-use crate::heap::central::bin;
 use crate::heap::layout::{List, SHARDS, Shard};
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{self, Fork, ForkStage};
-use crate::heap::pages::{Store, Totals};
+use crate::heap::pages::{Store, Totals, shards};
 use crate::heap::policy::{self, Outcome, Plan, Scope};
 
 struct Registry {
@@ -60,7 +59,7 @@ pub fn create() -> Option<&'static Cache> {
     let shard = shard.unwrap_or(Shard::FIRST);
     let cache = Cache::create(shard)?;
     let mut registry = lock();
-    bin::open_shard(shard);
+    shards::open(shard);
     registry.caches.push_back(cache);
     registry.len += 1;
     quota::set_caches(registry.len);
@@ -71,6 +70,9 @@ pub fn create() -> Option<&'static Cache> {
 ///
 /// The cache is the calling thread's, which will not touch it again.
 pub unsafe fn destroy(cache: &'static Cache) {
+    // The long part comes first, so that threads that end together do it side by side.
+    // SAFETY: the caller is the owner, and pops no more.
+    unsafe { cache.empty() };
     let mut registry = lock();
     registry.remove(cache);
     // Still under the lock, so that a fork finds the cache listed or gone.
@@ -79,12 +81,13 @@ pub unsafe fn destroy(cache: &'static Cache) {
 }
 
 /// Moves a thread to the quietest shard. Call once for a cache.
-pub fn settle(cache: &Cache) {
+pub fn settle(cache: &Cache) -> Shard {
     let processors = quota::count_processors();
     let mut registry = lock();
     let shard = cache.settle(|now| policy::quietest_shard(&registry.threads, now, processors));
     registry.threads[usize::from(shard.0) % SHARDS] += 1;
-    bin::open_shard(shard);
+    shards::open(shard);
+    shard
 }
 
 /// Takes the next `most` caches in turn, empties those that are still closed, and closes the others, so

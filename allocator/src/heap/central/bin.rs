@@ -1,6 +1,6 @@
 //! Bins: the spans of one class, shared by the threads of a shard.
 
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
@@ -11,24 +11,18 @@ use crate::heap::layout::{
 };
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{self, Address, Fork};
-use crate::heap::pages::{DENSE, Pool, SPARSE, Store, Totals, Usage};
+use crate::heap::pages::shards::{self, Pair};
+use crate::heap::pages::{DENSE, Pool, Store, Totals, Usage};
 use crate::heap::policy::{self, Group, Outcome, Plan};
 
 static BINS: [[CachePadded<InnerLock<Spans>>; CLASSES]; SHARDS + 1] =
     [const { [const { CachePadded::new(InnerLock::new(Spans::EMPTY)) }; _] }; _];
-/// The last shard that a thread has used. The rest are untouched memory, and should stay so.
-static LAST_SHARD: AtomicU8 = AtomicU8::new(0);
 /// For each shard, the classes in which a free has left an empty span. It is only a hint.
 static EMPTIED: [AtomicU64; SHARDS + 1] = [const { AtomicU64::new(0) }; _];
 const _: () = assert!(CLASSES <= 64);
 
-/// Call before a shard is used, under a lock that a fork takes before the bins'.
-pub fn open_shard(shard: Shard) {
-    LAST_SHARD.fetch_max(shard.0, Relaxed);
-}
-
 fn shards() -> impl Iterator<Item = Shard> {
-    ((0..=LAST_SHARD.load(Relaxed)).map(Shard)).chain([Shard::SAMPLED])
+    shards::all_open().chain([Shard::SAMPLED])
 }
 
 fn all() -> impl Iterator<Item = BinId> {
@@ -45,9 +39,17 @@ fn spans(bin: BinId) -> &'static InnerLock<Spans> {
     &BINS[usize::from(bin.shard.0).min(SHARDS)][bin.class.index()]
 }
 
+#[inline(always)]
+fn lock(bin: BinId) -> impl std::ops::DerefMut<Target = Spans> {
+    spans(bin).lock(match bin.shard {
+        Shard::SAMPLED => &locks::SAMPLED_BIN,
+        _ => &locks::BIN,
+    })
+}
+
 /// Does [`Spans::take`] in a bin.
 pub fn take(bin: BinId, slots: &[Slot], wanted: usize) -> usize {
-    spans(bin).lock(&locks::BIN).take(slots, wanted)
+    lock(bin).take(slots, wanted)
 }
 
 /// Takes one block, past any cache. Call with no lock held.
@@ -61,35 +63,39 @@ pub fn take_one(shard: Shard, class: Class) -> Option<Address> {
 
 /// Adds empty spans. Before that takes new memory, the caller may `reclaim` some. Call with no lock held.
 pub fn grow(bin: BinId, reclaim: impl FnOnce()) -> Option<()> {
-    let most = policy::bin_growth(bin.class, spans(bin).lock(&locks::BIN).blocks_out());
-    let run = reuse(bin.class, most).or_else(|| {
+    let most = policy::bin_growth(bin.class, lock(bin).blocks_out());
+    let run = reuse(bin, most).or_else(|| {
         reclaim();
-        let trimmed = trim_emptied().then(|| reuse(bin.class, most));
-        trimmed.flatten().or_else(|| allocate(bin.class, most))
+        let trimmed = trim_emptied().then(|| reuse(bin, most));
+        trimmed.flatten().or_else(|| allocate(bin, most))
     })?;
     // SAFETY: the pool gave us the run, a whole number of spans long.
     let mut new = unsafe { Spans::cut(run, bin) };
-    spans(bin).lock(&locks::BIN).take_empty_spans_of(&mut new);
+    lock(bin).take_empty_spans_of(&mut new);
     Some(())
 }
 
-fn reuse(class: Class, most: Slices) -> Option<Run> {
-    let (pool, usage) = match class.size() {
-        ..policy::LEAST_GUESSED => (&DENSE, Usage::Filled),
-        size => (
-            density::pool_to_reuse(Group::of(size, false))?,
-            Usage::Unknown,
-        ),
-    };
-    Some(pool.reuse_spans(class.span_len(), most, usage)?.run())
+fn reuse(BinId { shard, class }: BinId, most: Slices) -> Option<Run> {
+    let len = class.span_len();
+    if class.size() < policy::LEAST_GUESSED {
+        return Some(DENSE.reuse_spans(len, most, Usage::Filled)?.run());
+    }
+    let pool = density::pool_to_reuse(shards::pools_of(shard), Group::of(class.size(), false))?;
+    let run = pool.reuse_spans(len, most, Usage::Unknown)?.run();
+    shards::note_reuse(shard, run);
+    Some(run)
 }
 
-fn allocate(class: Class, most: Slices) -> Option<Run> {
+fn allocate(BinId { shard, class }: BinId, most: Slices) -> Option<Run> {
     let (len, group) = (class.span_len(), Group::of(class.size(), false));
-    if class.size() < policy::LEAST_GUESSED || density::expects_filling(group, most.bytes()) {
+    if class.size() < policy::LEAST_GUESSED {
         return Some(DENSE.allocate_spans(len, most, Usage::Filled)?.run());
     }
-    let run = SPARSE.allocate_spans(len, most, Usage::Unknown)?.run();
+    let Pair { dense, sparse } = shards::pools_of(shard);
+    if density::expects_filling(group, most.bytes()) {
+        return Some(dense.allocate_spans(len, most, Usage::Filled)?.run());
+    }
+    let run = sparse.allocate_spans(len, most, Usage::Unknown)?.run();
     density::offer_probe(group, run.start, run.len.bytes());
     Some(run)
 }
@@ -107,7 +113,7 @@ pub fn trim_emptied() -> bool {
 /// Gives the bin's empty spans to their pools.
 fn trim(bin: BinId) {
     let mut empty = Spans::EMPTY;
-    empty.take_empty_spans_of(&mut spans(bin).lock(&locks::BIN));
+    empty.take_empty_spans_of(&mut lock(bin));
     let mut runs = empty.dissolve().peekable();
     while let Some(pool) = runs.peek().map(|&run| Pool::of(run)) {
         let its_own = std::iter::from_fn(|| runs.next_if(|&run| std::ptr::eq(Pool::of(run), pool)));
@@ -131,7 +137,7 @@ pub unsafe fn give_back(class: Class, mut slots: &[Slot]) -> bool {
         let Some(bin) = bin.filter(|bin| bin.class == class) else {
             os::fatal("double free", first);
         };
-        let mut spans = spans(bin).lock(&locks::BIN);
+        let mut spans = lock(bin);
         // SAFETY: these are that bin's spans, and the caller's promise is the rest.
         slots = unsafe { spans.put(bin, slots) };
         if policy::bin_is_overfull(class, spans.empty_spans()) {
@@ -152,7 +158,7 @@ pub struct Bins;
 impl Store for Bins {
     fn count(&self, totals: &mut Totals) {
         for bin in all() {
-            totals.out_of_bins += spans(bin).lock(&locks::BIN).blocks_out() * bin.class.size();
+            totals.out_of_bins += lock(bin).blocks_out() * bin.class.size();
         }
     }
 
@@ -167,6 +173,6 @@ impl Store for Bins {
     }
 
     fn check(&self) -> Result<(), Corruption> {
-        all().try_for_each(|bin| spans(bin).lock(&locks::BIN).check(bin))
+        all().try_for_each(|bin| lock(bin).check(bin))
     }
 }

@@ -2,9 +2,9 @@
 
 use super::{bin, density};
 use crate::heap::layout::directory::{self, Mapping};
-use crate::heap::layout::{CHUNK, Class, PoolId, Region, Run, SLICE, Shard, Slices, Span, Tag};
+use crate::heap::layout::{CHUNK, Class, Region, Run, SLICE, Shard, Slices, Span, Tag};
 use crate::heap::os::{self, Address};
-use crate::heap::pages::{self, DENSE, DOORBELL, Pool, Reasons, SPARSE, Usage, mapping, room};
+use crate::heap::pages::{self, DENSE, DOORBELL, Pool, Reasons, Usage, mapping, room, shards};
 use crate::heap::policy::{self, Group};
 
 /// What the caller means to do with a block that is not small.
@@ -34,47 +34,55 @@ impl Purpose {
 pub type NewBlock = (Address, bool);
 
 /// Allocates a block that is not small.
-pub fn allocate(size: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
-    let outgrown = purpose == Purpose::Growing && policy::outgrows_runs(size, DENSE.spare_bytes());
+pub fn allocate(shard: Shard, size: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
+    let spare = || shards::pools_of(shard).dense.spare_bytes();
+    let outgrown = purpose == Purpose::Growing && policy::outgrows_runs(size, spare());
     if policy::fits_a_run(size, align) && !outgrown {
-        allocate_run(size, purpose.padded(size, align), align, purpose)
+        allocate_run(shard, size, purpose.padded(size, align), align, purpose)
     } else {
         allocate_mapping(mapping::length_for(size), align, purpose)
     }
 }
 
 /// Allocates a small block where its tag can show that it is sampled. It has room for its whole class.
-pub fn allocate_sampled(class: Class) -> Option<NewBlock> {
+pub fn allocate_sampled(shard: Shard, class: Class) -> Option<NewBlock> {
     if let Some(class) = policy::sampled_class(class) {
         return Some((bin::take_one(Shard::SAMPLED, class)?, false));
     }
-    let (start, zero) = allocate_run(class.size(), class.size(), SLICE, Purpose::Plain)?;
+    let (start, zero) = allocate_run(shard, class.size(), class.size(), SLICE, Purpose::Plain)?;
     // SAFETY: the run was allocated just now, and lies in a region.
     unsafe { Span::at(Region::containing(start), start).set_stand_in(Some(class)) };
     Some((start, zero))
 }
 
-fn allocate_run(size: usize, padded: usize, align: usize, purpose: Purpose) -> Option<NewBlock> {
+fn allocate_run(
+    shard: Shard,
+    size: usize,
+    padded: usize,
+    align: usize,
+    purpose: Purpose,
+) -> Option<NewBlock> {
     let (len, group) = (
         Slices::covering(padded),
         Group::of(size, purpose == Purpose::Zeroed),
     );
     let is_guessed = matches!(purpose, Purpose::Plain | Purpose::Zeroed);
-    let pool = if is_guessed {
-        density::pool_to_reuse(group)
-    } else {
-        Some(&DENSE)
+    let pools = shards::pools_of(shard);
+    let pool = match purpose {
+        Purpose::Filled => Some(DENSE),
+        Purpose::Growing => Some(pools.dense),
+        _ => density::pool_to_reuse(pools, group),
     };
     let reused = pool.and_then(|pool| {
         (pool.reuse(len, align)).or_else(|| bin::trim_emptied().then(|| pool.reuse(len, align))?)
     });
     let grant = match purpose {
-        _ if reused.is_some() => reused,
-        Purpose::Filled => DENSE.allocate(len, align, Usage::Filled),
+        Purpose::Filled => reused.or_else(|| DENSE.allocate(len, align, Usage::Filled)),
+        _ if reused.is_some() => reused.inspect(|grant| shards::note_reuse(shard, grant.run())),
         _ if !is_guessed || density::expects_filling(group, len.bytes()) => {
-            DENSE.allocate(len, align, Usage::Unknown)
+            pools.dense.allocate(len, align, Usage::Unknown)
         }
-        _ => (SPARSE.allocate(len, align, Usage::Unknown))
+        _ => (pools.sparse.allocate(len, align, Usage::Unknown))
             .inspect(|probe| density::offer_probe(group, probe.run().start, size)),
     }?;
     let run = grant.run();
@@ -124,7 +132,7 @@ pub unsafe fn clear(start: Address, size: usize) {
     // SAFETY: what is not a mapping lies in a region. Every range lies in the block, and the one that is
     // discarded is whole pages.
     unsafe {
-        let in_sparse_pool = || Region::containing(start).pool == PoolId::Sparse;
+        let in_sparse_pool = || !Region::containing(start).pool.is_dense();
         let sparse = directory::mapping_at(start).map_or_else(in_sparse_pool, |it| it.sparse)
             && first < end
             && !looks_written(first, (end - first) / page, page);
@@ -316,8 +324,8 @@ impl Block {
 /// # Safety
 ///
 /// The run is a live large block and the caller's, who gives up whatever lies `size` past its `colour`.
-pub unsafe fn resize_run(run: Run, colour: usize, size: usize, align: usize) -> bool {
-    let outgrown = |size| policy::outgrows_runs(size, DENSE.spare_bytes());
+pub unsafe fn resize_run(shard: Shard, run: Run, colour: usize, size: usize, align: usize) -> bool {
+    let outgrown = |size| policy::outgrows_runs(size, shards::pools_of(shard).dense.spare_bytes());
     // The last slice may be there only for the padding.
     let before = run.len.bytes() - SLICE;
     // Copying it now is the cheapest that it will ever be.

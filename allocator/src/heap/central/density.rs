@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{Address, Fork, Guess, Residency};
-use crate::heap::pages::{self, DENSE, Pool, SPARSE, room};
+use crate::heap::pages::{self, Pool, room, shards::Pair};
 use crate::heap::policy::{Credit, Group, Probe, fits_a_run};
 
 static CREDIT: InnerLock<Credit> = InnerLock::new(Credit::NEW);
@@ -20,11 +20,11 @@ pub fn credit() -> impl std::ops::DerefMut<Target = Credit> {
 /// The pool whose freed memory a block may take without asking. A block that is barely used would keep
 /// the dense pool's resident for nothing, and zeroing it there writes all of it.
 #[inline]
-pub fn pool_to_reuse(group: Group) -> Option<&'static Pool> {
+pub fn pool_to_reuse(pools: Pair, group: Group) -> Option<&'static Pool> {
     if SPARSE_GROUPS.load(Relaxed) & group.bit() != 0 {
-        return Some(&SPARSE);
+        return Some(pools.sparse);
     }
-    (!group.is_zeroed()).then_some(&DENSE)
+    (!group.is_zeroed()).then_some(pools.dense)
 }
 
 /// Whether a new block should have huge pages. If not, offer it as a probe.

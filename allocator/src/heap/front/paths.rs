@@ -130,8 +130,8 @@ pub fn allocate_slowly(
     let sampled = local.is_sampled(size);
     let class = Class::of(purpose.padded(size, align), align);
     let Some((start, zero)) = with_retry(size, || match class {
-        None => block::allocate(size, align, purpose),
-        Some(class) if sampled => block::allocate_sampled(class),
+        None => block::allocate(local.shard_for(size), size, align, purpose),
+        Some(class) if sampled => block::allocate_sampled(local.shard(), class),
         Some(class) => {
             // SAFETY: the magazine is this thread's.
             let cached = unsafe { local.magazine(class).pop() }.map(Address);

@@ -174,7 +174,9 @@ unsafe fn resize_without_copy(
         };
         let resized = match block {
             _ if block.is_right_for(colour + size, align) => return Some(address),
-            Block::Large(run) if block::resize_run(run, colour, size, align) => forget(),
+            Block::Large(run) if block::resize_run(local.shard(), run, colour, size, align) => {
+                forget()
+            }
             Block::Mapping(mut mapping) if size >= CHUNK || !policy::fits_a_run(size, align) => {
                 forget();
                 mapping.sampled = false;

@@ -33,8 +33,10 @@ pub struct Local {
     /// Bytes to allocate before the next heap sample.
     countdown: Cell<usize>,
     cache: Cell<Option<&'static Cache>>,
-    /// Bytes refilled, until the thread has settled on a shard.
+    /// Bytes taken from bins and pools, until the thread has settled on a shard.
     refilled: Cell<u32>,
+    /// The one that it settled on, or else the first.
+    shard: Cell<Shard>,
     uncached: Cell<u8>,
     /// Counts magazine misses, and wraps.
     misses: Cell<u8>,
@@ -59,6 +61,7 @@ spanlock_base::local! {
         countdown: Cell::new(0),
         cache: Cell::new(None),
         refilled: Cell::new(0),
+        shard: Cell::new(Shard::FIRST),
         uncached: Cell::new(0),
         misses: Cell::new(0),
         counting: Cell::new(false),
@@ -121,15 +124,35 @@ impl Local {
         };
         // SAFETY: the cache is this thread's.
         let block = unsafe { cache.allocate(class) };
-        if self.refilled.get() < policy::REFILLS_BEFORE_OWN_SHARD {
-            let bytes = (self.magazine(class).len() + 1) * class.size();
-            self.refilled.set(self.refilled.get() + bytes as u32);
-            if self.refilled.get() >= policy::REFILLS_BEFORE_OWN_SHARD {
-                registry::settle(cache);
-            }
-        }
+        self.count_towards_settling(cache, || (self.magazine(class).len() + 1) * class.size());
         self.after_miss(Occasion::Other);
         block
+    }
+
+    /// The shard whose pools serve the thread's large blocks.
+    #[inline]
+    pub(super) fn shard(&self) -> Shard {
+        self.shard.get()
+    }
+
+    /// The same, for a thread that is about to take so many bytes from them.
+    #[inline]
+    pub(super) fn shard_for(&self, size: usize) -> Shard {
+        if let Some(cache) = self.cache.get().or_else(|| self.attach()) {
+            self.count_towards_settling(cache, || size);
+        }
+        self.shard()
+    }
+
+    #[inline]
+    fn count_towards_settling(&self, cache: &Cache, bytes: impl FnOnce() -> usize) {
+        let enough = policy::REFILLS_BEFORE_OWN_SHARD;
+        if self.refilled.get() < enough {
+            (self.refilled).update(|sum| sum + bytes().min(enough as usize) as u32);
+            if self.refilled.get() >= enough {
+                self.shard.set(registry::settle(cache));
+            }
+        }
     }
 
     /// Frees a small block that the magazine refused.

@@ -176,7 +176,7 @@ fn last_byte(size: usize, align: usize) -> usize {
 }
 
 /// More shards mean less waiting for bins, and more partly used spans.
-pub const SHARDS: usize = 32;
+pub const SHARDS: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard(pub u8);

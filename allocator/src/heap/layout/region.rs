@@ -239,10 +239,14 @@ impl<T> IndexMut<&Guarded<T>> for Regions {
     }
 }
 
+/// Pools come in pairs, of which the first is dense and the second sparse.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum PoolId {
-    Dense,
-    Sparse,
+pub struct PoolId(pub u16);
+
+impl PoolId {
+    pub fn is_dense(self) -> bool {
+        self.0.is_multiple_of(2)
+    }
 }
 
 /// The bytes of the header that describe one slice.
@@ -431,7 +435,7 @@ mod tests {
 
     #[test]
     fn a_run_is_cut_at_chunk_boundaries() {
-        let region = Region::create(PoolId::Dense).unwrap();
+        let region = Region::create(PoolId(0)).unwrap();
         let run = region.run(region.start() + (CHUNK - SLICE), Slices(67));
         let pieces = run.chunks().map(|(chunk, mask)| (chunk.bit(), mask));
         assert!(pieces.eq([(1, 1 << 63), (2, u64::MAX), (4, 0b11)]));

@@ -5,16 +5,24 @@
 pub use spanlock_sync::inner::InnerLock;
 use spanlock_sync::inner::LockClass;
 
-const fn class(name: &'static str, rank: u8) -> LockClass {
-    LockClass { name, rank }
+const fn global(name: &'static str, rank: u8) -> LockClass {
+    let global = true;
+    LockClass { name, rank, global }
 }
 
-pub static REGISTRY: LockClass = class("spanlock.registry", 1);
-pub static CACHE: LockClass = class("spanlock.cache", 2);
-pub static BIN: LockClass = class("spanlock.bin", 3);
+const fn sharded(name: &'static str, rank: u8) -> LockClass {
+    let global = false;
+    LockClass { name, rank, global }
+}
+
+pub static REGISTRY: LockClass = global("spanlock.registry", 1);
+pub static CACHE: LockClass = sharded("spanlock.cache", 2);
+pub static SAMPLED_BIN: LockClass = global("spanlock.bin", 3);
+pub static BIN: LockClass = sharded("spanlock.bin", 3);
 // Nothing is taken under the rest.
-pub static PAGE_HEAP: LockClass = class("spanlock.page_heap", 4);
-pub static MAPPINGS: LockClass = class("spanlock.mappings", 4);
-pub static DENSITY: LockClass = class("spanlock.density", 4);
-pub static BUDGET: LockClass = class("spanlock.budget", 4);
-pub static SCHEDULE: LockClass = class("spanlock.schedule", 4);
+pub static COMMON_POOL: LockClass = global("spanlock.page_heap", 4);
+pub static SHARD_POOL: LockClass = sharded("spanlock.page_heap", 4);
+pub static MAPPINGS: LockClass = global("spanlock.mappings", 4);
+pub static DENSITY: LockClass = global("spanlock.density", 4);
+pub static BUDGET: LockClass = global("spanlock.budget", 4);
+pub static SCHEDULE: LockClass = global("spanlock.schedule", 4);

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use spanlock_base::clock;
 
 use super::mapping::FREED;
-use super::pool::{DENSE, Pool, SPARSE};
+use super::pool::{DENSE, Pool};
+use super::shards::{Pools, pools};
 use super::store::Store;
 use super::{forks, room};
 use crate::heap::layout::CHUNK;
@@ -27,28 +28,28 @@ pub fn stays_on_small_pages() -> bool {
     held_bytes() <= ON_SMALL_PAGES.load(Relaxed)
 }
 
-/// In the order in which they give memory up: the dense pool's may have just been pre-zeroed.
-pub static STORES: [&dyn Store; 3] = [&FREED, &SPARSE, &DENSE];
+/// In the order in which they give memory up.
+pub static STORES: [&dyn Store; 2] = [&FREED, &Pools];
 
 /// The bytes in spare chunks and freed mappings.
 pub fn spare_bytes() -> usize {
-    FREED.bytes() + SPARSE.spare_bytes() + DENSE.spare_bytes()
+    FREED.bytes() + pools().map(Pool::spare_bytes).sum::<usize>()
 }
 
 /// Those, and the bytes in chunks that are in use.
 pub fn held_bytes() -> usize {
-    FREED.bytes() + SPARSE.held_bytes() + DENSE.held_bytes()
+    FREED.bytes() + pools().map(Pool::held_bytes).sum::<usize>()
 }
 
 /// The bytes of all the runs ever freed, which wraps.
 pub fn freed_bytes() -> usize {
-    SPARSE.freed_bytes().wrapping_add(DENSE.freed_bytes())
+    pools().map(Pool::freed_bytes).fold(0, usize::wrapping_add)
 }
 
 /// Whether `bytes` would not fit even with all the pools and freed mappings unmapped.
 #[cold]
 pub fn is_hopeless(bytes: usize) -> bool {
-    let regions = DENSE.regions().chain(SPARSE.regions());
+    let regions = pools().flat_map(Pool::regions);
     let chunks: u32 = regions.map(|(_, maps)| maps.mapped.count_ones()).sum();
     !os::has_room_for(bytes.saturating_sub(chunks as usize * CHUNK + FREED.bytes()))
 }
@@ -82,8 +83,8 @@ fn pay_for(growth: usize) {
     }
     let free = Free {
         spare: spare_bytes().saturating_sub(DENSE.spare_bytes().min(prezeroed_target())),
-        sparse_slices: SPARSE.loose_bytes(),
-        dense_slices: DENSE.loose_bytes(),
+        sparse_slices: of_kind(false).map(Pool::loose_bytes).sum(),
+        dense_slices: of_kind(true).map(Pool::loose_bytes).sum(),
     };
     let time = clock::now();
     let due = budget().payment(time, held_bytes(), free, room::get());
@@ -92,18 +93,25 @@ fn pay_for(growth: usize) {
         (STORES.iter()).for_each(|store| store.release(&Plan::spare(due.spare), outcome));
         let released = Free {
             spare: outcome.bytes,
-            sparse_slices: release_slices(&SPARSE, due.sparse_slices),
-            dense_slices: release_slices(&DENSE, due.dense_slices),
+            sparse_slices: release_slices(false, due.sparse_slices),
+            dense_slices: release_slices(true, due.dense_slices),
         };
         budget().note_released(released);
     }
 }
 
-fn release_slices(pool: &Pool, bytes: usize) -> usize {
-    let passes = policy::splitting_passes(room::get()).into_iter();
-    passes.fold(0, |sum, least| {
-        sum + pool.release_loose(bytes.saturating_sub(sum), least)
-    })
+pub(super) fn of_kind(dense: bool) -> impl Iterator<Item = &'static Pool> {
+    pools().filter(move |pool| pool.id().is_dense() == dense)
+}
+
+fn release_slices(dense: bool, bytes: usize) -> usize {
+    let mut released = 0;
+    for least in policy::splitting_passes(room::get()) {
+        for pool in of_kind(dense) {
+            released += pool.release_loose(bytes.saturating_sub(released), least);
+        }
+    }
+    released
 }
 
 pub fn pass_budget_lock(fork: &Fork) {

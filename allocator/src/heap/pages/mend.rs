@@ -4,8 +4,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::budget::of_kind;
 use super::page_heap::PageHeap;
-use super::pool::DENSE;
+use super::pool::{DENSE, Pool};
 use super::{forks, room};
 use crate::heap::layout::{CHUNK, directory};
 use crate::heap::os::{self, Address, Advice, Fork};
@@ -29,7 +30,8 @@ pub fn mend() -> Mending {
         return Mending::Later;
     }
     forks::note_childless(count);
-    let starts = chunks(count).chain(mappings()).take(policy::MENDS_PER_STEP);
+    let chunks = of_kind(true).flat_map(|pool| chunks(pool, count));
+    let starts = chunks.chain(mappings()).take(policy::MENDS_PER_STEP);
     let collapse = |&start: &Address| _ = os::advise(start, CHUNK, Advice::Collapse);
     match starts.inspect(collapse).count() {
         policy::MENDS_PER_STEP => Mending::Begun,
@@ -37,10 +39,10 @@ pub fn mend() -> Mending {
     }
 }
 
-fn chunks(count: u32) -> impl Iterator<Item = Address> {
-    let in_use = (DENSE.regions()).flat_map(|(at, maps)| at.chunks(maps.mapped & !maps.empty));
+fn chunks(pool: &Pool, count: u32) -> impl Iterator<Item = Address> {
+    let in_use = (pool.regions()).flat_map(|(at, maps)| at.chunks(maps.mapped & !maps.empty));
     in_use.filter_map(move |chunk| {
-        DENSE.with(|heap: &mut PageHeap| {
+        pool.with(|heap: &mut PageHeap| {
             let state = heap[chunk];
             let due = state.huge && state.born < count && forks::is_private(state.born);
             due.then(|| heap.mark_mended(chunk)).map(|()| chunk.start())

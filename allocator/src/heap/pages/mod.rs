@@ -10,6 +10,7 @@ mod pool;
 mod purge;
 pub mod room;
 mod runs;
+pub mod shards;
 mod store;
 
 pub use {budget::*, doorbell::Reasons, mend::*, pool::*, store::*};

@@ -399,7 +399,7 @@ mod tests {
     /// A heap whose chunks are never mapped: placement does not look at them.
     fn heap() -> Box<PageHeap> {
         let mut heap = Box::new(PageHeap::EMPTY);
-        heap.add_region(Region::create(PoolId::Dense).unwrap());
+        heap.add_region(Region::create(PoolId(0)).unwrap());
         heap
     }
 
@@ -434,7 +434,7 @@ mod tests {
     /// With as many regions, each filled with runs of `len` as far as they fit.
     fn filled_heap(regions: usize, len: usize) -> (Box<PageHeap>, Vec<Run>) {
         let mut heap = heap();
-        (1..regions).for_each(|_| heap.add_region(Region::create(PoolId::Dense).unwrap()));
+        (1..regions).for_each(|_| heap.add_region(Region::create(PoolId(0)).unwrap()));
         let count = regions * ((REGION - CHUNK) / SLICE / len);
         let runs = Vec::from_iter((0..count).map(|_| take(&mut heap, len, 1)));
         (heap, runs)

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::forks;
 use super::page_heap::{Grant, PageHeap};
-use crate::heap::layout::{CHUNK, Chunk, ChunkMaps, PoolId, Region, Run, SLICE, bits};
+use crate::heap::layout::{
+    CHUNK, Chunk, ChunkMaps, PoolId, Region, Run, SHARDS, SLICE, Shard, bits,
+};
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{self, Address, Advice, Fork, MapError};
 
@@ -21,8 +23,9 @@ pub enum Usage {
     Spare,
 }
 
+/// It starts as zeroes, so that one that is never used takes no memory.
+#[repr(align(128))]
 pub struct Pool {
-    pub(super) id: PoolId,
     heap: InnerLock<PageHeap>,
     /// Copies of the heap's counts, for decisions that can bear to be a little late.
     held: AtomicUsize,
@@ -32,15 +35,23 @@ pub struct Pool {
     freed: AtomicUsize,
 }
 
+/// The common pair, and then each shard's.
+static POOLS: [[Pool; 2]; 1 + SHARDS] = [const { [const { Pool::new() }; _] }; _];
+
 /// Spans of the smaller classes, and big blocks that are likely to be filled.
-pub static DENSE: Pool = Pool::new(PoolId::Dense);
+pub static DENSE: &Pool = &POOLS[0][0];
 /// Caches, and big blocks that may stay mostly untouched.
-pub static SPARSE: Pool = Pool::new(PoolId::Sparse);
+pub static SPARSE: &Pool = &POOLS[0][1];
+
+/// The dense and the sparse pool of a shard, or the common ones.
+#[inline]
+pub(super) fn pair(shard: Option<Shard>) -> &'static [Pool; 2] {
+    (shard.and_then(|shard| POOLS.get(1 + usize::from(shard.0)))).unwrap_or(&POOLS[0])
+}
 
 impl Pool {
-    const fn new(id: PoolId) -> Self {
+    const fn new() -> Self {
         Self {
-            id,
             heap: InnerLock::new(PageHeap::EMPTY),
             held: AtomicUsize::new(0),
             spare: AtomicUsize::new(0),
@@ -49,17 +60,28 @@ impl Pool {
         }
     }
 
+    #[inline]
     pub fn of(run: Run) -> &'static Self {
-        match run.region.pool {
-            PoolId::Dense => &DENSE,
-            PoolId::Sparse => &SPARSE,
-        }
+        (POOLS.as_flattened().get(usize::from(run.region.pool.0))).unwrap_or(DENSE)
+    }
+
+    #[inline]
+    pub(super) fn id(&self) -> PoolId {
+        PoolId(((Address::of(self) - Address::of(&POOLS)) / size_of::<Self>()) as u16)
+    }
+
+    #[inline]
+    pub(super) fn is_common(&self) -> bool {
+        self.id().0 < 2
     }
 
     /// Runs `work` under the pool's lock.
     #[inline]
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut PageHeap) -> T) -> T {
-        let mut heap = self.heap.lock(&locks::PAGE_HEAP);
+        let mut heap = self.heap.lock(match self.is_common() {
+            true => &locks::COMMON_POOL,
+            false => &locks::SHARD_POOL,
+        });
         let result = work(&mut heap);
         self.held.store(heap.held, Relaxed);
         self.spare.store(heap.spare, Relaxed);
@@ -104,7 +126,7 @@ impl Pool {
         &self,
         has_room: impl FnOnce(&mut PageHeap) -> bool,
     ) -> Option<Address> {
-        let region = Region::create(self.id)?;
+        let region = Region::create(self.id())?;
         let (start, scarce) = (region.start(), os::address_space_is_limited());
         if self.with(|heap| {
             (!(scarce && has_room(heap)))
@@ -176,7 +198,7 @@ impl Pool {
         };
         // After a fork, a write on either side splits a huge page without our knowing.
         let maybe_split = !was_huge || forks::count() > 0;
-        let renew = maybe_split && self.id == PoolId::Dense && os::huge_pages_allowed();
+        let renew = maybe_split && self.id().is_dense() && os::huge_pages_allowed();
         // SAFETY: the chunk is held and has no blocks, so neither it nor its descriptors are in use.
         let (discarded, unmapped) = unsafe {
             if let Some(page) = chunk.descriptor_page() {

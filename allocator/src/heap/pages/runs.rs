@@ -12,7 +12,7 @@ use super::page_heap::{Grant, PageHeap};
 use super::pool::{Pool, Usage};
 use super::room;
 use super::store::DOORBELL;
-use crate::heap::layout::{Among, CHUNK, PoolId, Run, SLICE, SLICES_PER_CHUNK, Slices};
+use crate::heap::layout::{Among, CHUNK, Run, SLICE, SLICES_PER_CHUNK, Slices};
 use crate::heap::os::{self, Guess, MapError, Residency};
 use crate::heap::policy;
 
@@ -142,6 +142,8 @@ impl Pool {
         if grant.opened_chunk && usage != Usage::Spare {
             room::survey_if_due();
             DOORBELL.ring(match usage {
+                // Nothing is pre-zeroed for a shard's pool.
+                _ if !self.is_common() => Reasons::FREED,
                 // Its next `mmap` would wait in the kernel for a thread that is pre-zeroing, and preempted.
                 Usage::Filled if DOORBELL.has_listener() && is_real_time() => Reasons::FREED,
                 Usage::Filled if policy::is_shortage(self.spare_bytes()) => Reasons::ALL,
@@ -164,7 +166,7 @@ impl Pool {
     }
 
     pub(super) fn wants_huge_pages_with(&self, resident: impl FnOnce() -> usize) -> bool {
-        self.id == PoolId::Dense
+        self.id().is_dense()
             && policy::wants_huge_pages(self.held_bytes(), ON_SMALL_PAGES.load(Relaxed), resident)
     }
 }

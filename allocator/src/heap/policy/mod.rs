@@ -37,5 +37,9 @@ mod schedule;
 mod size;
 #[cfg(test)]
 mod tests;
+mod turnover;
 
-pub use {blocks::*, budget::*, colour::*, density::*, release::*, room::*, schedule::*, size::*};
+pub use {
+    blocks::*, budget::*, colour::*, density::*, release::*, room::*, schedule::*, size::*,
+    turnover::*,
+};
