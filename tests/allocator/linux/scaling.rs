@@ -14,6 +14,7 @@ super::cases![
     Native what_busy_threads_freed_is_released,
     Native what_busy_threads_freed_pays_for_small_blocks,
     Native a_child_goes_on_with_a_busy_threads_pools,
+    Native a_large_heap_is_mapped_in_long_steps,
 ];
 
 fn region(block: &Block) -> usize {
@@ -102,4 +103,16 @@ fn a_child_goes_on_with_a_busy_threads_pools() {
             }
         }
     }
+}
+
+fn a_large_heap_is_mapped_in_long_steps() {
+    let new = || Block::untouched(MIB, 1, false).unwrap();
+    let mut blocks = Vec::with_capacity(2048);
+    blocks.resize_with(1024, new);
+    let mut sizes = HashSet::new();
+    while blocks.len() < 2048 {
+        blocks.push(new());
+        sizes.insert(kernel::address_space() / (2 * MIB));
+    }
+    assert!(sizes.len() <= 32, "{} steps", sizes.len());
 }

@@ -65,9 +65,15 @@ pub struct ChunkMaps {
     /// Empty chunks with resident slices.
     pub spare: u128,
     pub mapped: u128,
+    /// Chunks that were mapped ahead of need and not used since: those advised small pages, and huge ones.
+    pub advised: [u128; 2],
 }
 
 impl ChunkMaps {
+    pub fn forget_advice(&mut self, chunks: u128) {
+        self.advised = self.advised.map(|map| map & !chunks);
+    }
+
     pub fn among(&self, among: Among) -> u128 {
         match among {
             Among::All => self.empty,

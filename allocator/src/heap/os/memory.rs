@@ -148,6 +148,16 @@ pub enum Advice {
     Populate = libc::MADV_POPULATE_WRITE,
 }
 
+impl Advice {
+    pub fn of_pages(huge: bool) -> Self {
+        if huge {
+            Self::HugePages
+        } else {
+            Self::SmallPages
+        }
+    }
+}
+
 pub fn advise(start: Address, len: usize, advice: Advice) -> bool {
     // SAFETY: no `Advice` changes what any memory holds.
     errno::keep(|| unsafe { libc::madvise(start.pointer(), len, advice as c_int) }) == 0
@@ -156,12 +166,7 @@ pub fn advise(start: Address, len: usize, advice: Advice) -> bool {
 /// Asks for huge pages if they are wanted and can be had, otherwise for small ones. Returns which.
 pub fn choose_pages(start: Address, len: usize, huge: bool) -> bool {
     let huge = huge && huge_pages_allowed();
-    let advice = if huge {
-        Advice::HugePages
-    } else {
-        Advice::SmallPages
-    };
-    advise(start, len, advice) && huge
+    advise(start, len, Advice::of_pages(huge)) && huge
 }
 
 /// Makes a range resident.

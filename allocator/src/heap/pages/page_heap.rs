@@ -228,7 +228,9 @@ impl PageHeap {
     /// Records that a grant's fresh chunks are mapped and advised, and lets go of what it does not need.
     pub fn finish(&mut self, grant: &mut Grant, huge: bool, populated: bool) {
         let fresh = std::mem::take(&mut grant.fresh);
-        self.regions[&grant.run.region.maps].mapped |= fresh;
+        let maps = &mut self.regions[&grant.run.region.maps];
+        maps.mapped |= fresh;
+        maps.forget_advice(fresh);
         self.stop_awaiting(grant);
         for (chunk, mask) in grant.run.chunks() {
             if fresh & chunk.bit() != 0 {
@@ -252,10 +254,47 @@ impl PageHeap {
 
     /// Gives up on a region's unmapped chunks, because something else has been mapped among them.
     pub fn retire_unmapped(&mut self, region: &Region) {
+        self.withdraw(region, u128::MAX);
+    }
+
+    /// Takes out of use the unmapped chunks from `first` on, as far as they are in a row and up to `most`.
+    /// Returns them, for [`finish_ahead`](Self::finish_ahead).
+    pub fn begin_ahead(&mut self, region: &Region, first: usize, most: usize) -> u128 {
+        let maps = self[&region.maps];
+        let in_a_row = (maps.empty & !maps.mapped)
+            .unbounded_shr(first as u32)
+            .trailing_ones();
+        let count = most.min(in_a_row as usize);
+        self.withdraw(
+            region,
+            !u128::MAX.unbounded_shl(count as u32) << first.min(127),
+        )
+    }
+
+    /// Puts those chunks back. If they were mapped, `huge` is how they were advised.
+    pub fn finish_ahead(&mut self, region: &Region, chunks: u128, huge: Option<bool>) {
+        (region.chunks(chunks)).for_each(|chunk| self.regions[chunk].used = 0);
+        self.regions.note_change(region);
         let maps = &mut self.regions[&region.maps];
-        let unmapped = maps.empty & !maps.mapped;
+        maps.empty |= chunks;
+        if let Some(huge) = huge {
+            maps.mapped |= chunks;
+            maps.advised[usize::from(huge)] |= chunks;
+        }
+    }
+
+    /// Makes the unmapped ones among some chunks look full, though they do not count as held. Returns them.
+    fn withdraw(&mut self, region: &Region, chunks: u128) -> u128 {
+        let maps = &mut self.regions[&region.maps];
+        let unmapped = maps.empty & !maps.mapped & chunks;
         maps.empty &= !unmapped;
         (region.chunks(unmapped)).for_each(|chunk| self.regions[chunk].used = u64::MAX);
+        unmapped
+    }
+
+    /// All of a region is about to be advised anew.
+    pub fn forget_advice(&mut self, region: &Region) {
+        self.regions[&region.maps].forget_advice(u128::MAX);
     }
 
     /// Takes back a run that was in use.
@@ -296,7 +335,9 @@ impl PageHeap {
 
     /// Lets go of those slices, of which some are now zero.
     pub fn end_release(&mut self, chunk: &'static Chunk, slices: u64, zero: u64, unmapped: bool) {
-        self.regions[&chunk.region().maps].mapped &= !(u128::from(unmapped) * chunk.bit());
+        let maps = &mut self.regions[&chunk.region().maps];
+        maps.mapped &= !(u128::from(unmapped) * chunk.bit());
+        maps.forget_advice(chunk.bit());
         self.regions[chunk].dirty &= !zero;
         self.let_go(chunk, slices);
     }
@@ -429,6 +470,21 @@ mod tests {
         assert!(!waits(&mut heap, 1));
         heap.finish(&mut grant, true, true);
         assert!(!waits(&mut heap, 1));
+    }
+
+    #[test]
+    fn chunks_that_are_being_mapped_ahead_are_passed_over_and_then_found_again() {
+        let mut heap = heap();
+        let region = take(&mut heap, 64, CHUNK).region;
+        let ahead = heap.begin_ahead(region, 2, 3);
+        assert_eq!((ahead, heap.held), (0b11100, 1));
+        assert_eq!(take(&mut heap, 64, CHUNK).start.chunk_in_region(), 5);
+        heap.finish_ahead(region, ahead, Some(true));
+        assert_eq!(take(&mut heap, 64, CHUNK).start.chunk_in_region(), 2);
+        assert_eq!((heap[&region.maps].advised, heap.held), ([0, 0b11000], 3));
+        let rows = [5, 126, 128].map(|first| heap.begin_ahead(region, first, 8));
+        assert_eq!(rows, [0, 0b11 << 126, 0]);
+        heap.check().unwrap();
     }
 
     /// With as many regions, each filled with runs of `len` as far as they fit.

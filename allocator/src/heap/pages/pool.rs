@@ -11,6 +11,7 @@ use crate::heap::layout::{
 };
 use crate::heap::os::locks::{self, InnerLock};
 use crate::heap::os::{self, Address, Advice, Fork, MapError};
+use crate::heap::policy;
 
 /// What is known of how a run will be used.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -166,18 +167,43 @@ impl Pool {
                 return Err(error);
             }
         }
+        if let Some(last) = region.chunks(unmapped).last() {
+            self.map_ahead(last);
+        }
         Ok(grant)
+    }
+
+    /// Maps and advises some of the chunks after one that was just mapped. Either call keeps every other
+    /// thread's `mmap` and many a page fault waiting, and mappings that were touched while apart never merge.
+    fn map_ahead(&self, last: &'static Chunk) {
+        let most = policy::chunks_ahead(self.held_bytes());
+        // The advice changes nothing. It is refused where new mappings are locked, and so resident at once.
+        if most == 0
+            || os::address_space_is_limited()
+            || !os::advise(last.start(), CHUNK, Advice::Cold)
+        {
+            return;
+        }
+        let (region, first) = (last.region(), last.start().chunk_in_region() + 1);
+        let chunks = self.with(|heap| heap.begin_ahead(region, first, most));
+        if let Some((start, len)) = region.stretches(chunks).next() {
+            let huge = (os::map_at(start, len).ok())
+                .map(|()| os::choose_pages(start, len, self.id().is_dense()));
+            self.with(|heap| heap.finish_ahead(region, chunks, huge));
+        }
     }
 
     /// Advises a grant's fresh chunks, which are mapped, and makes them resident if asked to.
     pub(super) fn finish(&self, grant: &mut Grant, wants_huge: bool, populate: bool) {
-        let mut huge = false;
-        for (start, len) in grant.run().region.stretches(grant.fresh()) {
-            huge |= os::choose_pages(start, len, wants_huge);
-            if populate {
-                // SAFETY: the grant holds the whole of each fresh chunk, and nothing is stored there.
-                unsafe { os::populate(start, len) };
-            }
+        let (region, wants_huge) = (grant.run().region, wants_huge && os::huge_pages_allowed());
+        let advised = self.with(|heap| heap[&region.maps].advised[usize::from(wants_huge)]);
+        let mut huge = wants_huge && grant.fresh() & advised != 0;
+        for (start, len) in region.stretches(grant.fresh() & !advised) {
+            huge |= os::advise(start, len, Advice::of_pages(wants_huge)) && wants_huge;
+        }
+        for (start, len) in region.stretches(grant.fresh()).filter(|_| populate) {
+            // SAFETY: the grant holds the whole of each fresh chunk, and nothing is stored there.
+            unsafe { os::populate(start, len) };
         }
         self.with(|heap| heap.finish(grant, huge, populate));
     }

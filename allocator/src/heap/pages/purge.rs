@@ -144,6 +144,7 @@ impl Pool {
                 (mapped, huge.map(Chunk::bit).sum())
             });
             if policy::alternates_too_often(huge) {
+                self.with(|heap| heap.forget_advice(region));
                 for (start, len) in region.stretches(mapped) {
                     os::advise(start, len, Advice::SmallPages);
                 }

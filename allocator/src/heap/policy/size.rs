@@ -42,6 +42,15 @@ pub fn prezeroed_target(held: usize, on_small_pages: usize, room: Room) -> usize
     wanted.min(room.left / 8).clamp(CHUNK, MAX_PREZEROED)
 }
 
+/// How many more chunks a pool maps when it has to map one. They take address space, and no memory.
+pub fn chunks_ahead(held: usize) -> usize {
+    if held < LEAST_PREZEROING {
+        0
+    } else {
+        (held / 4 / CHUNK).min(32)
+    }
+}
+
 /// Whether pre-zeroed chunks are about to run out.
 pub fn is_shortage(spare: usize) -> bool {
     spare <= CHUNK
