@@ -1,11 +1,12 @@
 //! Records lock waits. Nothing here allocates, blocks or panics.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use spanlock_base::clock::{self, Nanos};
 use spanlock_base::{fork, settings};
 
-use super::tables::open::{Handle, OpenWaits};
+use super::tables::open::{Handle, OpenWaits, Slot};
 use super::tables::table::{Entry, Table};
 use super::{sampling, thread};
 pub use crate::wait::{LockName, StackId, Weight};
@@ -50,6 +51,10 @@ static LOST: [Counters; SiteType::Histogram as usize] =
     [const { [const { AtomicU64::new(0) }; 3] }; _];
 /// Each is described by its stack, the two words of its name, and the forks before it began.
 static OPEN: OpenWaits = OpenWaits::new();
+
+spanlock_base::local! {
+    static LAST_SLOT: Cell<Option<Slot<'static>>> = Cell::new(None);
+}
 
 /// Decides whether to record a wait, and with what weight. Every wait from the threshold up is kept;
 /// shorter ones are sampled, with no bias in the count or the delay.
@@ -113,7 +118,9 @@ impl OpenWait {
             let counters = counters(SiteType::Block, stack, lock);
             add(counters, 1, Nanos(0));
             let [name, length] = name_to_words(lock);
-            let handle = OPEN.open([stack.0.into(), name, length, fork::generation()], started);
+            let moved = |slot| LAST_SLOT.with(|last| last.set(Some(slot)));
+            let description = [stack.0.into(), name, length, fork::generation()];
+            let handle = OPEN.reopen((LAST_SLOT.with(Cell::get), moved), description, started);
             Recorded {
                 counters,
                 lock,

@@ -80,13 +80,13 @@ impl OpenWaits {
         }
     }
 
-    /// Begins a wait. `None` if there is no room.
-    #[inline]
+    #[cfg(spanlock_loom)]
     pub(crate) fn open(&self, description: Description, started: Nanos) -> Option<Handle<'_>> {
-        Some(self.take_any()?.fill(description, started))
+        self.reopen((None, drop), description, started)
     }
 
-    /// The same, in the slot `last` if that is free. Otherwise it calls `moved` with the new one.
+    /// Begins a wait, in the slot `last` if that is free. Otherwise it calls `moved` with the new one.
+    /// `None` if there is no room.
     #[inline(always)]
     pub(crate) fn reopen<'a>(
         &'a self,
