@@ -15,7 +15,7 @@ mod server;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use spanlock_allocator::raw::{self, Heap, Local, NO_MAGAZINES, Tls};
+use spanlock_allocator::raw::{self, Heap, Local, Miss, NO_MAGAZINES, Tls};
 use spanlock_base::{errno, process};
 
 /// The quickest thread-local storage, which a library may have only if it is loaded with the program.
@@ -95,14 +95,18 @@ fn allocate(size: usize, align: usize) -> *mut c_void {
     or_enomem(raw::allocate::<InitialExec>(size, align.max(MIN_ALIGN)))
 }
 
+/// `malloc` jumps here. It is `extern "C"` so that it is known not to unwind.
+#[inline(never)]
+extern "C" fn malloc_after(size: usize, miss: Miss) -> *mut c_void {
+    or_enomem(raw::allocate_after::<InitialExec>(miss, size, MIN_ALIGN))
+}
+
 /// # Safety
 /// `block` is null or a live block.
 #[inline(always)]
 unsafe fn release(block: *mut c_void) {
-    if !block.is_null() {
-        // SAFETY: the caller's promise.
-        unsafe { raw::free::<InitialExec>(block.cast()) }
-    }
+    // SAFETY: the caller's promise.
+    unsafe { raw::free::<InitialExec>(block.cast()) }
 }
 
 /// # Safety
@@ -149,7 +153,10 @@ macro_rules! export_twice {
 export_twice! {
     /// Size 0 gives a block of its own.
     fn malloc | __libc_malloc(size: usize) -> *mut c_void {
-        allocate(size, MIN_ALIGN)
+        match raw::allocate_at_once::<InitialExec>(size, MIN_ALIGN) {
+            Ok(block) => block.cast(),
+            Err(miss) => malloc_after(size, miss),
+        }
     }
 
     /// Keeps `errno`.

@@ -30,8 +30,42 @@ pub fn allocate<T: Tls>(size: usize, align: usize) -> *mut u8 {
     }
 }
 
+/// Where [`allocate_at_once`] gave up.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Miss {
+    /// Before it counted the request towards the next sample.
+    Uncounted,
+    /// At an empty magazine.
+    Counted,
+}
+
+/// The part of [`allocate`] that makes no call. A caller with more to do after a failure can put that with
+/// the rest, which is [`allocate_after`], and needs no frame of its own.
+#[inline(always)]
+pub fn allocate_at_once<T: Tls>(size: usize, align: usize) -> Result<*mut u8, Miss> {
+    let class = Class::tabled(size, align).filter(|_| T::local().count(size));
+    // SAFETY: the magazine is this thread's.
+    let block = unsafe { T::local().magazine(class.ok_or(Miss::Uncounted)?).pop() };
+    Ok(Address(block.ok_or(Miss::Counted)?).pointer())
+}
+
+/// Serves the request that [`allocate_at_once`] did not.
+#[inline(always)]
+pub fn allocate_after<T: Tls>(miss: Miss, size: usize, align: usize) -> *mut u8 {
+    match (miss, Class::tabled(size, align)) {
+        (Miss::Counted, Some(class)) => refill::<T>(class),
+        _ => allocate_any::<T>(size, align),
+    }
+}
+
 #[inline(never)]
 extern "C" fn allocate_other<T: Tls>(size: usize, align: usize) -> *mut u8 {
+    allocate_any::<T>(size, align)
+}
+
+#[inline(always)]
+fn allocate_any<T: Tls>(size: usize, align: usize) -> *mut u8 {
     match Class::of(policy::padded(size, align), align) {
         Some(class) if T::local().count(size) => match class.is_coloured() {
             true => pop_coloured::<T>(class, size, align),
@@ -161,18 +195,22 @@ pub unsafe fn finish(block: Address, size: usize, sampled: bool) {
     upkeep::answer_doorbell(Occasion::Other);
 }
 
-/// Frees a block.
+/// Frees a block. Null costs the others nothing, since it too starts on a chunk.
 ///
 /// # Safety
 ///
-/// The block came from this heap, is live, and is not used again.
+/// The block is null, or came from this heap, is live, and is not used again.
 #[inline(always)]
 pub unsafe fn free<T: Tls>(block: *mut u8) {
     let block = Address::of(block);
     // SAFETY: only a block that starts on a chunk can lie outside the regions.
     unsafe {
-        if !block.is_aligned(CHUNK)
-            && let Some(class) = Region::containing(block).tag(block).class()
+        if block.is_aligned(CHUNK) {
+            std::hint::cold_path();
+            if block.0 != 0 {
+                free_slowly::<T>(block);
+            }
+        } else if let Some(class) = Region::containing(block).tag(block).class()
             && !class.is_coloured()
         {
             push::<T>(class, block);

@@ -3,7 +3,7 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 
-pub use super::paths::{allocate, allocate_zeroed, free};
+pub use super::paths::{Miss, allocate, allocate_after, allocate_at_once, allocate_zeroed, free};
 pub use super::thread::{Local, NO_MAGAZINES, StdTls, Tls};
 use super::{paths, resize};
 use crate::heap::central::block::Block;
