@@ -184,15 +184,20 @@ impl Artifact {
     }
 }
 
-/// The path of `file_name` according to cargo's JSON messages.
+/// The path of `file_name` according to cargo's JSON messages. A build script may have made it.
 fn built_file(messages: &str, file_name: &str) -> Option<PathBuf> {
     #[derive(serde::Deserialize)]
     struct Message {
+        #[serde(default)]
         filenames: Vec<PathBuf>,
+        out_dir: Option<PathBuf>,
     }
     (messages.lines())
         .filter_map(|line| serde_json::from_str::<Message>(line).ok())
-        .flat_map(|message| message.filenames)
+        .flat_map(|message| {
+            let by_script = message.out_dir.map(|directory| directory.join(file_name));
+            (message.filenames.into_iter()).chain(by_script.filter(|path| path.exists()))
+        })
         .rfind(|path| path.ends_with(Path::new(file_name)))
 }
 

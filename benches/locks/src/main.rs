@@ -7,6 +7,7 @@ mod contenders;
 mod others;
 mod queue;
 mod shared_core;
+mod tasks;
 mod throughput;
 mod uncontended;
 
@@ -33,6 +34,9 @@ fn main() -> ExitCode {
                 target_os = "linux" => others::run(workload, job),
                 _ => Some(Report::skip(format!("{workload} needs Linux"))),
             };
+        }
+        if job.workload == "async-hot" {
+            return tasks::run(job);
         }
         if job.workload.starts_with("async-") {
             return uncontended::run_async(job);

@@ -3,6 +3,8 @@
 //! The worker itself is not preloaded, nor are the steps that make a program's input.
 
 #[cfg(target_os = "linux")]
+mod c;
+#[cfg(target_os = "linux")]
 mod programs;
 #[cfg(target_os = "linux")]
 mod redis;

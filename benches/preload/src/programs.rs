@@ -8,19 +8,23 @@ use std::{env, process};
 use anyhow::{Context, Result};
 use bench_worker::{Job, Report, Words};
 
-use crate::redis;
 use crate::tally::{Missing, Tally, command, output_of};
+use crate::{c, redis};
 
 type Program = fn(&Job, &mut Tally) -> Result<()>;
 
 pub fn run(job: &Job) -> Option<Report> {
-    let mut tally = Tally::default();
+    let tallied = |program: Program| {
+        let mut tally = Tally::default();
+        program(job, &mut tally).map(|()| tally.report())
+    };
     let outcome = match job.workload.as_str() {
-        "command" => users_command(&mut tally),
-        name => in_scratch_directory(program(name)?, job, &mut tally),
+        "command" => tallied(users_command),
+        name if let Some(steps) = c::steps(name) => in_scratch_directory(|| c::run(job, steps)),
+        name => program(name).map(|program| in_scratch_directory(|| tallied(program)))?,
     };
     match outcome {
-        Ok(()) => Some(tally.report()),
+        Ok(report) => Some(report),
         Err(error) if error.is::<Missing>() => Some(Report::skip(error.to_string())),
         Err(error) => {
             eprintln!("{error:#}");
@@ -43,16 +47,16 @@ fn program(name: &str) -> Option<Program> {
 }
 
 /// It follows the job on the worker's command line.
-fn users_command(tally: &mut Tally) -> Result<()> {
+fn users_command(_: &Job, tally: &mut Tally) -> Result<()> {
     let mut words = env::args_os().skip(5);
     let program = words.next().context("no command follows the job")?;
     tally.run(Command::new(program).args(words))
 }
 
-fn in_scratch_directory(program: Program, job: &Job, tally: &mut Tally) -> Result<()> {
+fn in_scratch_directory(work: impl FnOnce() -> Result<Report>) -> Result<Report> {
     let directory = tempfile::tempdir()?;
     env::set_current_dir(&directory)?;
-    program(job, tally)
+    work()
 }
 
 /// `template` once for each number below `count`, which takes the place of `NUMBER`.

@@ -1,5 +1,7 @@
 //! What the driver asks of a worker.
 
+use std::process::Command;
+
 /// One measurement to make.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -30,6 +32,13 @@ impl Job {
             self.threads.to_string(),
             self.scale.to_string(),
         ]
+    }
+
+    /// Runs it in another process of this worker.
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(std::env::current_exe().expect("the worker has a path"));
+        command.args(self.to_arguments());
+        command
     }
 
     pub(crate) fn from_arguments(mut arguments: impl Iterator<Item = String>) -> Option<Job> {

@@ -12,6 +12,7 @@ mod job;
 pub mod memory;
 mod meter;
 mod report;
+pub mod system_calls;
 mod words;
 
 use std::process::ExitCode;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 pub use busy::BusyHost;
 pub use checksum::Checksum;
 pub use custom::custom_workloads;
-pub use instructions::count_instructions;
+pub use instructions::{count_instructions, instructions_of};
 pub use job::Job;
 pub use meter::{Latencies, Meter};
 pub use report::{Report, Value};

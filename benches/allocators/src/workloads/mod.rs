@@ -5,6 +5,7 @@ pub mod arenas;
 mod caches;
 mod large_blocks;
 mod memory;
+mod scaling;
 mod small_blocks;
 
 use std::hint::black_box;
@@ -34,6 +35,11 @@ pub fn run<A: arenas::Arena>(job: &Job, metadata: MetadataShare) -> Option<Repor
         "burst" => memory::burst(job, metadata),
         "refill" => memory::refill(job, metadata),
         "shifting-cache" => memory::shifting_cache(job),
+        "churn" => scaling::churn(job, 16, 600_000),
+        "churn-large" => scaling::churn(job, 128 << 10, 150_000),
+        "growth" => scaling::growth(job),
+        #[cfg(feature = "applications")]
+        _ if let Some(report) = bench_applications::run(job) => report,
         "arena-tree" => arenas::tree::<A>(job),
         "arena-per-request" => arenas::per_request::<A>(job),
         "arena-reset" => arenas::reset::<A>(job),

@@ -1,0 +1,1 @@
+//! Empty: `build.rs` makes the library. A `cdylib` would hide the C functions.
