@@ -74,16 +74,21 @@ fn new_threads_first_blocks_share_no_line() {
     const THREADS: usize = 16;
     let _older = mixed_heap(100 * KIB, 8, 1);
     for size in [8, 16, 24, 32, 40, 48, 80, 96, 112, 160, 224] {
-        let all_alive = Barrier::new(THREADS);
+        let together = Barrier::new(THREADS + 1);
         let allocate = |count: usize| {
             let mut blocks = Vec::with_capacity(100);
+            _ = [together.wait(), together.wait()];
             blocks.resize_with(count, || Block::new(size));
-            all_alive.wait();
+            together.wait();
             blocks
         };
         let blocks = thread::scope(|scope| {
             let threads = (0..THREADS).map(|at| scope.spawn(move || allocate(1 + at * at / 4)));
             let threads = Vec::from_iter(threads).into_iter();
+            together.wait();
+            // Starting a thread frees a few blocks. Those are not fresh, and have their old neighbours.
+            std::mem::forget(Vec::from_iter((0..2000).map(|_| Block::new(size))));
+            _ = [together.wait(), together.wait()];
             Vec::from_iter(threads.map(|thread| thread.join().unwrap()))
         });
         let mut owners = HashMap::new();

@@ -174,16 +174,13 @@ impl Span {
                 slots = rest;
             }
             if slots.is_empty() {
-                let next = free.trailing_zeros() as usize;
-                let mut count = 0;
                 // Or the next thread would begin in the line in which this one ends.
-                if word.get().unbounded_shr((next as u32).wrapping_sub(1)) & 1 != 0 {
-                    let in_line = next.wrapping_neg() & (class.line_period() - 1);
-                    let in_a_row = free.unbounded_shr(next as u32).trailing_ones() as usize;
-                    count = in_line.min(in_a_row).min(extra.len());
-                }
-                for (block, slot) in (next..).zip(extra.iter().take(count).rev()) {
-                    slot.store((first + block * size).0, Relaxed);
+                let taken = (u64::BITS - (word.get() ^ free).leading_zeros()) as usize;
+                let end = (taken + (class.line_period() - 1)) & !(class.line_period() - 1);
+                let in_line = free & !u64::MAX.unbounded_shl(end as u32);
+                let count = (in_line.count_ones() as usize).min(extra.len());
+                for slot in extra.iter().take(count).rev() {
+                    slot.store((first + free.trailing_zeros() as usize * size).0, Relaxed);
                     free &= free - 1;
                 }
                 word.set(free);
