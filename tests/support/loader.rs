@@ -39,7 +39,7 @@ pub fn finishes_during_dlopen(work: impl FnOnce() + Send) -> bool {
     let code = format!("__attribute__((constructor)) static void start(void) {{ {call} }}");
     std::fs::write(&source, code).unwrap();
     let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-o"]);
+    compiler.args(["-ffreestanding", "-shared", "-fPIC", "-o"]);
     assert!(
         compiler
             .arg(&library)
