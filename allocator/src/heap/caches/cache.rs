@@ -125,7 +125,7 @@ impl Cache {
         }
     }
 
-    /// Gives the cache's blocks back, and frees it.
+    /// Frees a cache that has been [emptied](Self::empty).
     ///
     /// # Safety
     ///
@@ -133,23 +133,18 @@ impl Cache {
     pub(super) unsafe fn destroy(&self) {
         self.run.tag_all(Tag::NONE);
         // SAFETY: the owner has left, and nobody else can find the cache.
-        unsafe {
-            self.empty();
-            SPARSE.free([self.run]);
-        }
+        unsafe { SPARSE.free([self.run]) };
     }
 
-    /// Gives the cache's blocks back, unless they were taken.
+    /// Gives the cache's blocks back.
     ///
     /// # Safety
     ///
     /// The owner will not pop or push again, and every pop that it made is visible.
     pub(super) unsafe fn empty(&self) {
-        let mut state = self.state.lock(&locks::CACHE);
-        if state.phase != Phase::Emptied {
-            // SAFETY: the caller's promise is the one that this needs.
-            unsafe { self.take_blocks(&mut state) };
-        }
+        // Even one that was emptied may have a block, from a push that had begun by then.
+        // SAFETY: the caller's promise is the one that this needs.
+        unsafe { self.take_blocks(&mut self.state.lock(&locks::CACHE)) };
     }
 
     /// Whether it is the calling thread's.

@@ -128,7 +128,10 @@ fn empty_idle_caches(most: usize, batch: usize) -> bool {
 fn destroy_orphan() -> bool {
     let mut registry = lock();
     // SAFETY: it is out of the list, and its thread does not exist in this process.
-    let destroy = |orphan: &Cache| unsafe { orphan.destroy() };
+    let destroy = |orphan: &Cache| unsafe {
+        orphan.empty();
+        orphan.destroy();
+    };
     registry.orphans.pop_front().map(destroy).is_some()
 }
 

@@ -138,6 +138,8 @@ impl Local {
     /// The same, for a thread that is about to take so many bytes from them.
     #[inline]
     pub(super) fn shard_for(&self, size: usize) -> Shard {
+        // This is not one of libc's last calls, and counting it could leave the cache for one of those to make.
+        self.uncached.update(|done| done.max(UNCACHED_OPERATIONS));
         if let Some(cache) = self.cache.get().or_else(|| self.attach()) {
             self.count_towards_settling(cache, || size);
         }

@@ -8,7 +8,7 @@ use spanlock_base::clock;
 
 use super::mapping::FREED;
 use super::pool::{DENSE, Pool};
-use super::shards::{Pools, pools};
+use super::shards::{Pools, of_kind, pools};
 use super::store::Store;
 use super::{forks, room};
 use crate::heap::layout::CHUNK;
@@ -62,52 +62,62 @@ pub(super) fn prezeroed_target() -> usize {
 
 /// Call on one of the program's threads with no lock held, before the heap touches `bytes` of new memory.
 pub fn make_room(bytes: usize) {
+    make_room_in(DENSE, bytes);
+}
+
+/// The same, where a pool grows.
+pub(super) fn make_room_in(grower: &Pool, bytes: usize) {
     room::note_growth(bytes);
     if room::survey_if_due() && bytes > CHUNK {
         // That survey could not see it, since it is not touched yet.
         room::note_growth(bytes);
     }
-    pay_for(bytes);
+    pay_for(grower, bytes);
 }
 
 /// The same for the background thread.
 pub(super) fn make_room_unasked(bytes: usize) {
     room::note_growth(bytes);
-    pay_for(bytes);
+    pay_for(DENSE, bytes);
 }
 
-fn pay_for(growth: usize) {
+fn pay_for(grower: &Pool, growth: usize) {
     let budget = || BUDGET.lock(&locks::BUDGET);
     if !budget().note_growth(growth) {
         return;
     }
+    let shards_pay = grower.is_common() || {
+        let of_shards = pools().filter(|pool| !pool.is_common());
+        let free = of_shards.map(|pool| pool.spare_bytes() + pool.loose_bytes());
+        policy::shards_pay_each_other(free.sum(), held_bytes(), room::get())
+    };
+    let pays = move |pool: &&Pool| shards_pay || pool.is_common();
+    let payers = |dense| of_kind(dense).filter(pays);
+    let spare = FREED.bytes() + pools().filter(pays).map(Pool::spare_bytes).sum::<usize>();
     let free = Free {
-        spare: spare_bytes().saturating_sub(DENSE.spare_bytes().min(prezeroed_target())),
-        sparse_slices: of_kind(false).map(Pool::loose_bytes).sum(),
-        dense_slices: of_kind(true).map(Pool::loose_bytes).sum(),
+        spare: spare.saturating_sub(DENSE.spare_bytes().min(prezeroed_target())),
+        sparse_slices: payers(false).map(Pool::loose_bytes).sum(),
+        dense_slices: payers(true).map(Pool::loose_bytes).sum(),
     };
     let time = clock::now();
     let due = budget().payment(time, held_bytes(), free, room::get());
     if due != Free::default() {
-        let outcome = &mut Outcome::default();
-        (STORES.iter()).for_each(|store| store.release(&Plan::spare(due.spare), outcome));
+        let (plan, outcome) = (&Plan::spare(due.spare), &mut Outcome::default());
+        FREED.release(plan, outcome);
+        (pools().filter(pays)).for_each(|pool| pool.release_empty_chunks(plan, outcome));
         let released = Free {
             spare: outcome.bytes,
-            sparse_slices: release_slices(false, due.sparse_slices),
-            dense_slices: release_slices(true, due.dense_slices),
+            sparse_slices: release_slices(|| payers(false), due.sparse_slices),
+            dense_slices: release_slices(|| payers(true), due.dense_slices),
         };
         budget().note_released(released);
     }
 }
 
-pub(super) fn of_kind(dense: bool) -> impl Iterator<Item = &'static Pool> {
-    pools().filter(move |pool| pool.id().is_dense() == dense)
-}
-
-fn release_slices(dense: bool, bytes: usize) -> usize {
+fn release_slices<I: Iterator<Item = &'static Pool>>(pools: impl Fn() -> I, bytes: usize) -> usize {
     let mut released = 0;
     for least in policy::splitting_passes(room::get()) {
-        for pool in of_kind(dense) {
+        for pool in pools() {
             released += pool.release_loose(bytes.saturating_sub(released), least);
         }
     }

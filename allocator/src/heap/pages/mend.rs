@@ -4,9 +4,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::budget::of_kind;
 use super::page_heap::PageHeap;
 use super::pool::{DENSE, Pool};
+use super::shards::of_kind;
 use super::{forks, room};
 use crate::heap::layout::{CHUNK, directory};
 use crate::heap::os::{self, Address, Advice, Fork};

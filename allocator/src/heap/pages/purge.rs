@@ -1,19 +1,19 @@
-//! A pool as a store: giving its free memory to the kernel, collapsing huge pages, and counting.
+//! A pool's part of a store: giving its free memory to the kernel, collapsing huge pages, and counting.
 
 #![forbid(unsafe_code)]
 
 use super::page_heap::PageHeap;
 use super::pool::Pool;
-use super::store::{self, Store, Totals};
+use super::store::{self, Totals};
 use super::{forks, room};
 use crate::corruption::Corruption;
-use crate::heap::layout::{CHUNK, Chunk, Region, Run, SLICE, Tag};
+use crate::heap::layout::{CHUNK, Chunk, ChunkState, Region, Run, SLICE, Tag};
 use crate::heap::os::{self, Advice, Fork, ForkStage, Guess, Residency};
-use crate::heap::policy::{self, Outcome, Plan, Scope, Sweep};
+use crate::heap::policy::{self, Outcome, Plan, Sweep};
 use crate::stats::Stats;
 
-impl Store for Pool {
-    fn count(
+impl Pool {
+    pub(super) fn count(
         &self,
         Totals {
             residency, stats, ..
@@ -27,22 +27,18 @@ impl Store for Pool {
         }
     }
 
-    fn release(&self, plan: &Plan, outcome: &mut Outcome) {
-        if plan.bytes > 0 {
-            self.release_empty_chunks(plan, outcome);
-        }
-        if plan.slices != Scope::Nothing {
-            self.sweep(plan.slices, outcome);
-        }
+    pub(super) fn collapse_if_due(&self, outcome: &mut Outcome) {
         // The kernel is not asked what a small pool has touched. That takes a descriptor, which a program
         // that knows of no second thread may close, or count on being free.
-        let may_collapse = plan.collapse && !policy::is_near(room::get());
-        if may_collapse && os::huge_pages_allowed() && self.wants_huge_pages_with(|| 0) {
+        if self.wants_huge_pages_with(|| 0)
+            && !policy::is_near(room::get())
+            && os::huge_pages_allowed()
+        {
             outcome.slices_left |= self.collapse();
         }
     }
 
-    fn fork(&self, fork: &Fork) {
+    pub(super) fn fork(&self, fork: &Fork) {
         self.pass_lock(fork);
         if fork.is(ForkStage::InChild) {
             // Nobody will finish what other threads had begun.
@@ -50,18 +46,19 @@ impl Store for Pool {
         }
     }
 
-    fn check(&self) -> Result<(), Corruption> {
+    pub(super) fn check(&self) -> Result<(), Corruption> {
         self.with(|heap| heap.check())
     }
-}
 
-impl Pool {
     /// Releases at once the chunks that freeing a run has left empty.
     pub fn release_around(&self, run: Run) {
         (run.chunks()).for_each(|(chunk, _)| _ = self.release_chunk(chunk, false, |_| true));
     }
 
-    fn release_empty_chunks(&self, plan: &Plan, outcome: &mut Outcome) {
+    pub(super) fn release_empty_chunks(&self, plan: &Plan, outcome: &mut Outcome) {
+        if outcome.bytes >= plan.bytes {
+            return;
+        }
         let unmap = plan.unmap || self.spare_bytes() > 0 && os::address_space_is_limited();
         for (region, maps) in self.regions() {
             for chunk in region.chunks(maps.mapped & if unmap { maps.empty } else { maps.spare }) {
@@ -73,12 +70,13 @@ impl Pool {
         }
     }
 
-    /// Releases free slices from the chunks that are partly in use.
-    fn sweep(&self, scope: Scope, outcome: &mut Outcome) {
+    pub(super) fn chunks_in_use(&self) -> impl Iterator<Item = ChunkState> {
         let in_use = (self.regions()).flat_map(|(at, maps)| at.chunks(maps.mapped & !maps.empty));
-        let states = in_use.map(|chunk| self.with(|heap| heap[chunk]));
-        let sweep = Sweep::new(scope, os::page_size(), self.held_bytes(), states);
-        let Some(sweep) = sweep else { return };
+        in_use.map(|chunk| self.with(|heap| heap[chunk]))
+    }
+
+    /// Releases free slices from the chunks that are partly in use.
+    pub(super) fn sweep(&self, sweep: Sweep, outcome: &mut Outcome) {
         self.change_pages(|chunk| {
             let (bytes, split) = self.release_slices(chunk, |heap| {
                 let (due, more) = sweep.pick(&heap[chunk]);

@@ -133,11 +133,11 @@ impl Pool {
                     && self.wants_huge_pages(grant.run().len.bytes());
             match usage {
                 Usage::Spare => budget::make_room_unasked(grant.growth(huge)),
-                _ => budget::make_room(grant.growth(huge)),
+                _ => budget::make_room_in(self, grant.growth(huge)),
             }
             self.finish(&mut grant, huge, huge && usage != Usage::Unknown);
         } else if let growth @ 1.. = grant.growth(false) {
-            budget::make_room(growth);
+            budget::make_room_in(self, growth);
         }
         if grant.opened_chunk && usage != Usage::Spare {
             room::survey_if_due();

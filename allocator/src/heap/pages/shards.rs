@@ -15,8 +15,8 @@ use super::pool::{self, Pool};
 use super::store::{Store, Totals};
 use crate::corruption::Corruption;
 use crate::heap::layout::{Run, SHARDS, Shard};
-use crate::heap::os::Fork;
-use crate::heap::policy::{self, Outcome, Plan, Turnover};
+use crate::heap::os::{self, Fork};
+use crate::heap::policy::{self, Outcome, Plan, Scope, Sweep, Turnover};
 
 /// The last shard that a thread has used. The rest are untouched memory, and should stay so.
 static LAST_OPEN: AtomicU8 = AtomicU8::new(0);
@@ -104,6 +104,10 @@ pub(super) fn pools() -> impl Iterator<Item = &'static Pool> {
     pools_with((0..EVER_BUSY.load(Relaxed)).map(Shard))
 }
 
+pub(super) fn of_kind(dense: bool) -> impl Iterator<Item = &'static Pool> {
+    pools().filter(move |pool| pool.id().is_dense() == dense)
+}
+
 fn pools_with(shards: impl Iterator<Item = Shard>) -> impl Iterator<Item = &'static Pool> {
     (shards.map(Some).chain([None])).flat_map(|shard| pool::pair(shard).iter().rev())
 }
@@ -116,7 +120,23 @@ impl Store for Pools {
     }
 
     fn release(&self, plan: &Plan, outcome: &mut Outcome) {
-        pools().for_each(|pool| pool.release(plan, outcome));
+        for dense in [false, true] {
+            let pools = || of_kind(dense);
+            pools().for_each(|pool| pool.release_empty_chunks(plan, outcome));
+            // One for all of them, or each would keep what a heap may.
+            let (held, chunks) = (
+                pools().map(Pool::held_bytes),
+                pools().flat_map(Pool::chunks_in_use),
+            );
+            if plan.slices != Scope::Nothing
+                && let Some(sweep) = Sweep::new(plan.slices, os::page_size(), held.sum(), chunks)
+            {
+                pools().for_each(|pool| pool.sweep(sweep, outcome));
+            }
+        }
+        if plan.collapse {
+            of_kind(true).for_each(|pool| pool.collapse_if_due(outcome));
+        }
     }
 
     fn fork(&self, fork: &Fork) {

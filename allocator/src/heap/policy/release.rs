@@ -105,7 +105,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// `chunks` are those of the pool, which holds `held`. There is none if it would pick nothing.
+    /// `chunks` are those of the pools of one kind, which hold `held`. There is none if it would pick nothing.
     pub fn new(
         scope: Scope,
         page: usize,

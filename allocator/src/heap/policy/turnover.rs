@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use spanlock_base::clock::Nanos;
+use spanlock_base::limit::Room;
 
 /// The clock is read once for this many.
 pub const RUNS_PER_LOOK: usize = 512;
@@ -27,6 +28,21 @@ impl Turnover {
         }
         (was_busy || self.bytes / TURNS_BEFORE_MOVING >= share).then_some(true)
     }
+}
+
+/// Whether the shards' pools give up some of what they have `free` when one of them grows. Each will soon want
+/// its own again, so they may keep twice what the heap has besides.
+pub fn shards_pay_each_other(free: usize, held: usize, room: Room) -> bool {
+    free > (held / 3 * 2).min(room.left / 4)
+}
+
+#[test]
+fn shards_keep_their_free_memory_only_where_there_is_room() {
+    let pay = |free, left| shards_pay_each_other(free, 300, Room { limit: 1000, left });
+    assert_eq!(
+        [pay(200, 800), pay(201, 900), pay(26, 100)],
+        [false, true, true]
+    );
 }
 
 #[test]
