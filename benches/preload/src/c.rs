@@ -16,7 +16,7 @@ pub fn steps(workload: &str) -> Option<usize> {
         "c-mixed" => 3_000_000,
         "c-strings" => 1_500_000,
         "c-pair" => 1_000_000,
-        "c-zeroed" => 1_000,
+        "c-zeroed" => 200,
         _ => return None,
     })
 }

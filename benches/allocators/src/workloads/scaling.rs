@@ -73,14 +73,13 @@ fn count(
     });
     let readings = readings.into_inner().expect("nobody panics");
     let locks = (readings[0].zip(readings[1])).map(|(before, after)| after - before);
-    let calls = system_calls::count(job);
-    if locks.is_none() && calls.is_none() {
+    let Some(calls) = system_calls::count(job) else {
         return Report::skip("it needs strace");
-    }
+    };
     let per_unit = |count: f64| Value::Count(count / units);
     Report::new(0)
+        .with("system_calls", per_unit(calls as f64))
         .with("global_locks", locks.map(|count| per_unit(count as f64)))
-        .with("system_calls", calls.map(|count| per_unit(count as f64)))
 }
 
 fn global_locks() -> Option<u64> {
