@@ -95,9 +95,11 @@ fn allocate(size: usize, align: usize) -> *mut c_void {
     or_enomem(raw::allocate::<InitialExec>(size, align.max(MIN_ALIGN)))
 }
 
-/// `malloc` jumps here. It is `extern "C"` so that it is known not to unwind.
+/// `malloc` jumps here, and leaves no frame. This is exported only so that a stripped copy keeps the name
+/// at which stacks are cut.
 #[inline(never)]
-extern "C" fn malloc_after(size: usize, miss: Miss) -> *mut c_void {
+#[unsafe(no_mangle)]
+extern "C" fn spanlock_malloc_slowly(size: usize, miss: Miss) -> *mut c_void {
     or_enomem(raw::allocate_after::<InitialExec>(miss, size, MIN_ALIGN))
 }
 
@@ -155,7 +157,7 @@ export_twice! {
     fn malloc | __libc_malloc(size: usize) -> *mut c_void {
         match raw::allocate_at_once::<InitialExec>(size, MIN_ALIGN) {
             Ok(block) => block.cast(),
-            Err(miss) => malloc_after(size, miss),
+            Err(miss) => spanlock_malloc_slowly(size, miss),
         }
     }
 

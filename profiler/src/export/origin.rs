@@ -40,7 +40,7 @@ const C_LOCKS: [&str; 8] = [
     "std::__1::mutex::",
 ];
 const C_ALLOCATOR: &str = "malloc calloc realloc reallocarray free cfree free_sized free_aligned_sized \
-                           posix_memalign aligned_alloc memalign valloc pvalloc malloc_trim";
+                           posix_memalign aligned_alloc memalign valloc pvalloc malloc_trim spanlock_malloc_slowly";
 pub(super) const RUST_ALLOCATOR: [&str; 8] = [
     "__rust_alloc",
     "__rust_alloc_zeroed",
