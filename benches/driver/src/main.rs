@@ -18,6 +18,7 @@ mod stats;
 mod suite;
 mod workers;
 
+use std::fs;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -88,6 +89,12 @@ enum Saved {
         new: PathBuf,
         #[command(flatten)]
         view: View,
+    },
+    /// Write a saved result's figures into the Markdown pages that ask for them
+    Fill {
+        file: PathBuf,
+        #[arg(required = true)]
+        pages: Vec<PathBuf>,
     },
 }
 
@@ -185,6 +192,16 @@ fn execute(cli: Cli) -> Result<()> {
         Cli::Saved(Saved::Compare { old, new, view }) => {
             let comparison = report::compare(&view.open(&old)?, &view.open(&new)?)?;
             print(&comparison, view.markdown)
+        }
+        Cli::Saved(Saved::Fill { file, pages }) => {
+            let results = Results::load(&file).with_context(|| file.display().to_string())?;
+            pages.iter().try_for_each(|page| {
+                let fill = || {
+                    let filled = report::fill(&fs::read_to_string(page)?, &results)?;
+                    anyhow::Ok(results::replace_file(page, &filled)?)
+                };
+                fill().with_context(|| page.display().to_string())
+            })
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -134,16 +134,8 @@ impl Results {
         Ok(results)
     }
 
-    /// Replaces the file in one step, so that an interruption leaves the old one whole.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let partial = path.with_added_extension("partial");
-        let save = || {
-            let mut file = fs::File::create(&partial)?;
-            writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
-            file.sync_all()?;
-            fs::rename(&partial, path)
-        };
-        let saved = save().inspect_err(|_| drop(fs::remove_file(&partial)));
+        let saved = replace_file(path, &(serde_json::to_string_pretty(self)? + "\n"));
         saved.with_context(|| format!("cannot save {}", path.display()))
     }
 
@@ -158,6 +150,18 @@ impl Results {
         self.rows.retain(|row| !row.series.is_empty());
         Ok(self)
     }
+}
+
+/// Does it in one step, so that an interruption leaves the old file whole.
+pub fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    let partial = path.with_added_extension("partial");
+    let replace = || {
+        let mut file = fs::File::create(&partial)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&partial, path)
+    };
+    replace().inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 /// Finds out before a long run that its result could not be saved, or would replace another.

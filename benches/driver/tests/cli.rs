@@ -222,3 +222,66 @@ fn every_released_flag_is_still_there() {
         }
     }
 }
+
+#[test]
+fn a_page_gets_the_tables_that_it_asks_for_and_keeps_its_prose() {
+    let scratch = Scratch::new();
+    let series = |contender, time, memory| json!({ "contender": contender, "samples": { "time": time, "peak_memory": vec![memory; 5] } });
+    let row = |workload, peer: [u32; 5]| {
+        json!({
+            "suite": "s", "group": "g", "workload": workload, "about": "",
+            "metrics": [{ "name": "time", "unit": "ns" }, { "name": "peak_memory", "unit": "bytes" }],
+            "series": [series("spanlock", [10; 5], 1024), series("a", peer, 2048), series("b", [5; 5], 512)],
+        })
+    };
+    let rows = [row("one", [40; 5]), row("two", [9, 10, 10, 10, 11])];
+    scratch.edit("/rows", json!(rows));
+    let page = "\
+Before.
+
+<!-- figures: ratios g -->
+| time | a | b |
+|---|---|---|
+| one | 0.25 | 2.00 |
+| two | 1.00 tie | 2.00 |
+| g, mean | 0.50 | 2.00 |
+
+<!-- figures: means --metrics time,peak_memory -->
+|  | a | b |
+|---|---|---|
+| g: time | 0.50 | 2.00 |
+| g: peak memory | 0.50 | 2.00 |
+
+Between.
+
+<!-- figures: medians one --contenders a --metrics time,peak_memory -->
+| a | time | peak memory |
+|---|---|---|
+| one | 40.0 ns | 2.00 KiB |
+";
+    for ending in ["\n", "\r\n"] {
+        let stale = page
+            .replace("0.25", "9.99")
+            .replace("| two | 1.00 tie | 2.00 |\n", "");
+        scratch.write("page.md", &stale.replace('\n', ending));
+        scratch.run("fill edited.json page.md").unwrap();
+        assert_eq!(scratch.read("page.md"), page.replace('\n', ending));
+    }
+}
+
+#[test]
+fn a_page_with_a_bad_request_is_left_as_it_was() {
+    let scratch = Scratch::new();
+    for (request, cause) in [
+        ("ratios jsno", "`jsno`"),
+        ("ratios json --metrics tiem", "`tiem`"),
+        ("ratois", "'ratois'"),
+    ] {
+        let page = format!("Prose.\n<!-- figures: {request} -->\n| old |\n");
+        scratch.write("page.md", &page);
+        let refusal = scratch.run("fill saved.json page.md").unwrap_err();
+        assert_has(&refusal, "page.md: line 2: ");
+        assert_has(&refusal, cause);
+        assert_eq!(scratch.read("page.md"), page);
+    }
+}

@@ -17,11 +17,14 @@ struct Line {
 
 /// Adds nothing where the summary has room for them all.
 pub fn add_all(document: &mut Document, results: &Results) {
-    let lines = lines(results);
-    if lines.len() > IN_SUMMARY {
+    if lines(results).len() > IN_SUMMARY {
         document.heading("goals");
-        document.table(HEADER, lines.into_iter().map(|line| line.cells));
+        add_table(document, results);
     }
+}
+
+pub fn add_table(document: &mut Document, results: &Results) {
+    document.table(HEADER, lines(results).into_iter().map(|line| line.cells));
 }
 
 /// The headline goals come first, then those that were missed.

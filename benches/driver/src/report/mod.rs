@@ -7,6 +7,7 @@ mod figures;
 mod full;
 mod goals;
 mod list;
+mod page;
 mod standing;
 
 pub use chart::write_charts;
@@ -14,3 +15,4 @@ pub use compare::compare;
 pub use document::Document;
 pub use full::{brief, full};
 pub use list::list;
+pub use page::fill;
