@@ -21,6 +21,8 @@ pub struct Grant {
     pub zero: bool,
     /// It has begun on a chunk that was empty.
     pub opened_chunk: bool,
+    /// The unfinished grants when it was made, itself included.
+    pub crowd: usize,
     /// Its slices that were not resident, outside the fresh chunks.
     cold: u32,
 }
@@ -215,6 +217,7 @@ impl PageHeap {
             awaited: fresh != 0,
             zero,
             opened_chunk,
+            crowd: self.unfinished,
             cold,
         }
     }
@@ -466,6 +469,10 @@ mod tests {
         let mut grant = heap.reserve(first);
         assert!(waits(&mut heap, 1));
         assert!(!waits(&mut heap, 64));
+        let second = next(&mut heap, 1);
+        let mut impatient = heap.reserve(second);
+        assert_eq!((grant.crowd, impatient.crowd), (1, 2));
+        heap.finish(&mut impatient, false, false);
         heap.stop_awaiting(&mut grant);
         assert!(!waits(&mut heap, 1));
         heap.finish(&mut grant, true, true);

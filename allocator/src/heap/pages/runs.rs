@@ -127,9 +127,10 @@ impl Pool {
     fn back(&self, mut grant: Grant, usage: Usage) -> Result<Grant, MapError> {
         if grant.fresh() != 0 {
             grant = self.map(grant)?;
+            // The crowd is not counted now: that `mmap` has waited in the kernel for the others to finish.
             // Only a pool that is on huge pages has chunks made ready for it.
             let huge = usage == Usage::Spare
-                || !policy::is_surplus(self.held_bytes(), self.with(|heap| heap.unfinished))
+                || !policy::is_surplus(self.held_bytes(), grant.crowd)
                     && self.wants_huge_pages(grant.run().len.bytes());
             match usage {
                 Usage::Spare => budget::make_room_unasked(grant.growth(huge)),
