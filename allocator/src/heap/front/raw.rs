@@ -7,7 +7,7 @@ pub use super::paths::{Miss, allocate, allocate_after, allocate_at_once, allocat
 pub use super::thread::{Local, NO_MAGAZINES, StdTls, Tls};
 use super::{paths, resize};
 use crate::heap::central::block::Block;
-use crate::heap::layout::{Class, Region, Tag};
+use crate::heap::layout::{CHUNK, Class, Region, Tag};
 use crate::heap::os::Address;
 pub use crate::heap::pages::set_small_heap;
 pub use crate::heap::upkeep::{release_all, stop_background_thread};
@@ -75,8 +75,41 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
 ///
 /// The block came from this heap with at least this alignment, and is live. After success it is used
 /// only through the pointer returned.
-#[inline]
+#[inline(always)]
 pub unsafe fn reallocate<T: Tls>(block: *mut u8, new_size: usize, align: usize) -> *mut u8 {
+    let start = Address::of(block);
+    // SAFETY: the block is live, and only one that starts on a chunk can lie outside the regions. One with
+    // that tag is in an ordinary span, and fills its class.
+    unsafe {
+        if !start.is_aligned(CHUNK)
+            && let Some(class) = Region::containing(start).tag(start).class()
+            && !class.is_coloured()
+            && let Some(new_class) = Class::tabled(new_size, align)
+        {
+            if class == new_class {
+                return block;
+            } else if T::local().count(new_size) {
+                return resize::move_small::<T>(
+                    start,
+                    class,
+                    new_class,
+                    class.size().min(new_size),
+                );
+            }
+        }
+        paths::keep_frame(reallocate_other::<T>(block, new_size, align))
+    }
+}
+
+/// # Safety
+///
+/// As for [`reallocate`].
+#[inline(never)]
+unsafe extern "C" fn reallocate_other<T: Tls>(
+    block: *mut u8,
+    new_size: usize,
+    align: usize,
+) -> *mut u8 {
     // SAFETY: the block is live and holds its usable size. `resize` also needs that size to fill its class.
     unsafe {
         let (size, block, new_size) = (usable_size(block), Address::of(block), new_size.max(1));

@@ -21,8 +21,8 @@ pub unsafe fn resize<T: Tls>(
     align: usize,
     new_size: usize,
 ) -> *mut u8 {
-    // SAFETY: a block with a small layout lies in a region. Both blocks are live, apart and long enough,
-    // and then the caller gives up the old one, whose tag vouches for its class.
+    // SAFETY: a block with a small layout lies in a region. Its tag vouches for its class, and no tabled
+    // class is coloured.
     unsafe {
         if let (Some(class), Some(new_class)) =
             (Class::tabled(size, align), Class::tabled(new_size, align))
@@ -33,16 +33,35 @@ pub unsafe fn resize<T: Tls>(
             if Region::containing(block).tag(block) == Tag::span(class)
                 && T::local().count(new_size)
             {
-                let moved = pop::<T>(new_class);
-                if !moved.is_null() {
-                    copy_small(block.pointer(), moved, size.min(new_size));
-                    push::<T>(class, block);
-                }
-                return moved;
+                return move_small::<T>(block, class, new_class, size.min(new_size));
             }
         }
         resize_other::<T>(block, size, align, new_size)
     }
+}
+
+/// Moves the first `len` bytes of a block to one of another class, which has been counted.
+///
+/// # Safety
+///
+/// The block is live and the caller's, in an ordinary span of `class`. Neither class is coloured, and both
+/// hold `len`, which is not zero.
+#[inline(always)]
+pub unsafe fn move_small<T: Tls>(
+    block: Address,
+    class: Class,
+    new_class: Class,
+    len: usize,
+) -> *mut u8 {
+    let moved = pop::<T>(new_class);
+    if !moved.is_null() {
+        // SAFETY: both blocks are live, apart and whole words long. Then the caller gives up the old one.
+        unsafe {
+            copy_small(block.pointer(), moved, len);
+            push::<T>(class, block);
+        }
+    }
+    moved
 }
 
 /// Most blocks that are resized are too short to be worth a call to `memcpy`.
