@@ -13,20 +13,14 @@
 //! accrued = sum over counted, queued waiters of (now - max(started, settled))
 //! ```
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::mem;
 
 use super::super::recorder::{Nanos, OpenWait, StackId};
 use super::super::request::LockType;
 use super::super::shim::atomic::{Ordering::SeqCst, fence};
 use super::holders::{Caller, Holders, SlotId};
-
-/// Names a waiter. Later arrivals have greater tickets, also across a fork.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket {
-    generation: u64,
-    number: u64,
-}
+use super::queue::{Queue, Ticket};
 
 /// Whom a stretch of waiting is put down to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,8 +101,7 @@ pub struct Admission {
 
 pub struct Account {
     pub lock_type: LockType,
-    waiters: BTreeMap<Ticket, Waiter>,
-    next_ticket: Ticket,
+    waiters: Queue<Waiter>,
     /// The first to arrive since `excused_until`.
     unexcused: Ticket,
     /// The sum of the stretches that were excused, and the end of the last.
@@ -128,15 +121,11 @@ pub struct Account {
 
 impl Account {
     pub fn new(lock_type: LockType) -> Self {
-        let first = Ticket {
-            generation: spanlock_base::fork::generation(),
-            number: 0,
-        };
+        let waiters = Queue::new(spanlock_base::fork::generation());
         Self {
             lock_type,
-            waiters: BTreeMap::new(),
-            next_ticket: first,
-            unexcused: first,
+            unexcused: waiters.next_ticket(),
+            waiters,
             excused: 0,
             excused_until: 0,
             now: 0,
@@ -166,7 +155,7 @@ impl Account {
 
     /// In order of arrival.
     pub fn waiters(&self) -> impl Iterator<Item = &Waiter> {
-        self.waiters.values()
+        self.waiters.iter()
     }
 
     /// The waiter has had to queue. Unless that is for a signal, snapshots count its time from now on.
@@ -182,7 +171,7 @@ impl Account {
             fence(SeqCst);
             ticket >= self.unexcused && self.obstacle(holds) != Blame::Nobody
         };
-        if let Some(waiter) = self.waiters.get_mut(&ticket) {
+        if let Some(waiter) = self.waiters.get_mut(ticket) {
             waiter.stack = Some(stack);
             let is_signalled = waiter.admitted.is_some_and(|it| it.blame == Blame::Nobody);
             waiter.open = (is_contended && !is_signalled)
@@ -196,10 +185,8 @@ impl Account {
     }
 
     pub fn join(&mut self, caller: Caller, address: usize, counted: bool) -> Ticket {
-        let ticket = self.next_ticket;
-        self.next_ticket.number += 1;
         self.queued += u64::from(counted);
-        let waiter = Waiter {
+        self.waiters.push(Waiter {
             caller,
             address,
             stack: None,
@@ -208,9 +195,7 @@ impl Account {
             counted,
             open: None,
             origin: self.now - self.excused,
-        };
-        self.waiters.insert(ticket, waiter);
-        ticket
+        })
     }
 
     /// The waiter was granted its permits, or the semaphore closed. It may have left already,
@@ -225,7 +210,7 @@ impl Account {
             Cause::Other(blame) => blame,
         };
         let charged = self.charged_clock(blame);
-        if let Some(waiter) = self.waiters.get_mut(&ticket)
+        if let Some(waiter) = self.waiters.get_mut(ticket)
             && waiter.admitted.is_none()
         {
             let from_now = if blame == Blame::Nobody {
@@ -256,7 +241,7 @@ impl Account {
         holds: &Holders,
     ) -> Option<(Charges, Blame, Block)> {
         let mut charges = Charges::default();
-        let waiter = self.waiters.remove(&ticket)?;
+        let waiter = self.waiters.remove(ticket)?;
         let (blame, charged) = if let Some(Admission { at, blame, charged }) = waiter.admitted {
             self.waking -= usize::from(blame == Blame::Handoff);
             if waiter.counted {
@@ -319,8 +304,8 @@ impl Account {
         self.settle();
         let clock = self.now - self.excused;
         // Earlier arrivals were dealt with the last time, so each waiter is visited once.
-        let unexcused = mem::replace(&mut self.unexcused, self.next_ticket);
-        for (_, waiter) in self.waiters.range_mut(unexcused..) {
+        let unexcused = mem::replace(&mut self.unexcused, self.waiters.next_ticket());
+        for waiter in self.waiters.since(unexcused) {
             if waiter.admitted.is_none() {
                 waiter.origin = waiter.origin.min(clock);
                 if let Some(open) = waiter.open.take() {

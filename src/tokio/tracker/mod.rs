@@ -3,6 +3,7 @@
 mod account;
 pub(super) mod holders;
 mod lazy;
+mod queue;
 mod shared;
 mod task;
 mod wait;

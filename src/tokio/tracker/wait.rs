@@ -10,8 +10,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::super::recorder::{self, StackId};
-use super::account::{Blame, Block, Cause, Charges, Exit, Ticket};
+use super::account::{Blame, Block, Cause, Charges, Exit};
 use super::holders::Caller;
+use super::queue::Ticket;
 use super::shared::{Contended, Shared};
 
 spanlock_base::local! {
