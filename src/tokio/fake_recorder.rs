@@ -60,6 +60,8 @@ impl OpenWait {
         Self(stack, started)
     }
 
+    pub(super) fn pass_slot_on(&self) {}
+
     pub(super) fn end(self, now: Nanos) {
         if now.0 > self.1.0 {
             record_block(self.0, None, Nanos(now.0 - self.1.0));

@@ -135,6 +135,14 @@ impl OpenWait {
         self.end_at(|| now);
     }
 
+    /// Has this thread's next wait take this one's slot, once it has ended. That is for a task's wait: its
+    /// thread has begun others since, and would otherwise get a new slot from the list that all share.
+    pub fn pass_slot_on(&self) {
+        if let Some(handle) = self.0.as_ref().and_then(|wait| wait.handle.as_ref()) {
+            LAST_SLOT.with(|last| last.set(Some(handle.slot())));
+        }
+    }
+
     fn end_at(&mut self, now: impl FnOnce() -> Nanos) {
         let Some(wait) = self.0.take() else { return };
         let now = now();

@@ -51,6 +51,9 @@ pub mod contention {
 
         #[inline]
         pub fn end(self, _now: Nanos) {}
+
+        #[inline]
+        pub fn pass_slot_on(&self) {}
     }
 }
 

@@ -149,7 +149,10 @@ impl<'a, F> Wait<'a, F> {
         charges.add(admitting(Cause::Other(blame), || self.queued.set(None)));
         record(charges, self.contended.name);
         match block {
-            Block::Open(wait) => wait.end(now),
+            Block::Open(wait) => {
+                wait.pass_slot_on();
+                wait.end(now);
+            }
             Block::Owed(stack, delay) => {
                 if delay.0 > 0
                     && let Some(weight) = recorder::sample(delay)

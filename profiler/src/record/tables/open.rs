@@ -193,8 +193,12 @@ impl OpenWaits {
     }
 }
 
-#[cfg(native)]
-impl Handle<'_> {
+impl<'a> Handle<'a> {
+    pub(crate) fn slot(&self) -> Slot<'a> {
+        self.0
+    }
+
+    #[cfg(native)]
     pub(crate) fn description(&self) -> Description {
         self.0.description()
     }
