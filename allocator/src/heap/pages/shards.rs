@@ -85,7 +85,7 @@ pub fn note_reuse(shard: Shard, run: Run) {
 fn judge(shard: Shard, traffic: &Traffic, runs: usize, bytes: usize) {
     let now = clock::now();
     let time = now.since(Nanos(traffic.since.load(Relaxed)));
-    let share = super::held_bytes() / all_open().count();
+    let share = pools().map(Pool::held_bytes).sum::<usize>() / all_open().count();
     let turnover = Turnover { runs, bytes, time };
     if let Some(busy) = turnover.is_busy(traffic.busy.load(Relaxed), share) {
         if busy {
