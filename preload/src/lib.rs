@@ -103,6 +103,9 @@ extern "C" fn spanlock_malloc_slowly(size: usize, miss: Miss) -> *mut c_void {
     or_enomem(raw::allocate_after::<InitialExec>(miss, size, MIN_ALIGN))
 }
 
+// Or a second copy of the library would take its blocks from the first.
+std::arch::global_asm!(".protected spanlock_malloc_slowly");
+
 /// # Safety
 /// `block` is null or a live block.
 #[inline(always)]
