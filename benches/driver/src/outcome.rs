@@ -5,7 +5,7 @@ use crate::results::{Row, Unit};
 use crate::stats::{self, Estimate};
 
 /// The contender that the goals are about.
-const SUBJECT: &str = "spanlock";
+pub const SUBJECT: &str = "spanlock";
 
 #[derive(Debug)]
 pub struct Outcome {

@@ -1,15 +1,15 @@
 //! Figures for a Markdown page that somebody writes by hand.
 //!
-//! A line such as `<!-- figures: ratios libraries --metrics time -->` asks for a table, which follows it and
-//! ends at the next empty line.
+//! A line such as `<!-- figures: ratios libraries --metrics time -->` asks for a table, which follows it.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Parser};
 
 use super::standing::{self, Standing, distinct};
 use super::{Document, figures, full, goals};
+use crate::outcome::SUBJECT;
 use crate::plan::Selection;
-use crate::results::{Metric, Results, Row};
+use crate::results::{Metric, Results, Row, Unit};
 use crate::stats;
 
 #[derive(Parser)]
@@ -42,16 +42,17 @@ struct Line {
 
 /// The page with each table that it asks for made anew.
 pub fn fill(page: &str, results: &Results) -> Result<String> {
-    let (mut filled, mut in_table) = (String::new(), false);
+    let (mut filled, mut in_table, mut in_code) = (String::new(), false, false);
     for (number, line) in (1..).zip(page.split_inclusive('\n')) {
         let text = line.trim_start_matches('\u{feff}').trim();
         let request = (text.strip_prefix("<!-- figures:")).and_then(|it| it.strip_suffix("-->"));
-        in_table &= !text.is_empty() && request.is_none();
+        in_code ^= text.starts_with("```") || text.starts_with("~~~");
+        in_table &= text.starts_with('|');
         if in_table {
             continue;
         }
         filled += line;
-        if let Some(request) = request {
+        if let Some(request) = request.filter(|_| !in_code) {
             let table = answer(request, results).with_context(|| format!("line {number}"))?;
             let ending = if page.contains("\r\n") { "\r\n" } else { "\n" };
             filled += if line.ends_with('\n') { "" } else { ending };
@@ -67,18 +68,30 @@ fn answer(request: &str, results: &Results) -> Result<Document> {
         .map_err(|error| anyhow!(error.to_string().trim_start_matches("error: ").to_owned()))?;
     let mut document = Document::default();
     match request {
-        Request::Conditions => document.text(full::conditions(results)),
+        Request::Conditions => document.table(["The run"], [vec![full::conditions(results)]]),
         Request::Goals(selection) => {
             goals::add_table(&mut document, &results.clone().select(&selection)?);
         }
         Request::Medians(scope) => scope.tabulate(&mut document, results, medians)?,
-        Request::Ratios(scope) => scope.tabulate(&mut document, results, ratios)?,
-        Request::Means(scope) => scope.tabulate(&mut document, results, means)?,
+        Request::Ratios(scope) => scope
+            .with_subject()
+            .tabulate(&mut document, results, ratios)?,
+        Request::Means(scope) => scope
+            .with_subject()
+            .tabulate(&mut document, results, means)?,
     }
     Ok(document)
 }
 
 impl Scope {
+    /// A ratio is spanlock's, whichever peers are named.
+    fn with_subject(mut self) -> Self {
+        if !self.selection.contenders.is_empty() {
+            self.selection.contenders.push(SUBJECT.to_owned());
+        }
+        self
+    }
+
     fn tabulate(
         &self,
         document: &mut Document,
@@ -98,6 +111,11 @@ impl Scope {
                 lines.extend(lines_of(group, &Standing { metric, rows }));
             }
         }
+        let has_figures = lines.iter().any(|line| !line.cells.is_empty());
+        ensure!(
+            has_figures,
+            "no figures: a ratio needs a peer, and a metric that is no percentage"
+        );
         add_table(document, &lines);
         Ok(())
     }
@@ -135,7 +153,8 @@ fn means(group: &str, standing: &Standing<'_>) -> Vec<Line> {
 
 fn against_peers(subject: String, standing: &Standing<'_>, rows: &[&Row]) -> Line {
     let cell = |peer: &str| {
-        let ratio = standing.ratio(rows, peer)?;
+        let ratio =
+            (standing.ratio(rows, peer)).filter(|_| standing.metric.unit != Unit::Percent)?;
         let mark = match figures::verdict(ratio, standing.metric.unit) {
             "tie" => " tie",
             "?" => " ?",
