@@ -11,6 +11,7 @@ super::cases![
     Always equal_arrays_start_in_different_cache_sets,
     Always arrays_that_grew_start_in_different_cache_sets,
     Always byte_buffers_of_a_round_size_are_not_padded,
+    Always a_small_heap_does_not_pad_a_lone_array,
     Always a_block_stays_when_it_is_resized_to_its_room,
     Always new_threads_first_blocks_share_no_line,
 ];
@@ -57,6 +58,15 @@ fn byte_buffers_of_a_round_size_are_not_padded() {
             unsafe { spanlock_allocator::raw::usable_size(buffer.start) },
             size
         );
+    }
+}
+
+fn a_small_heap_does_not_pad_a_lone_array() {
+    spanlock::settings::set_heap_sample_interval(0);
+    for size in [32 * KIB, 64 * KIB, 128 * KIB].repeat(10) {
+        let array = Block::untouched(size, 8, false).unwrap();
+        let room = unsafe { spanlock_allocator::raw::usable_size(array.start) };
+        assert_eq!(room, size);
     }
 }
 

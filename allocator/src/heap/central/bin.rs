@@ -52,6 +52,11 @@ pub fn take(bin: BinId, slots: &[Slot], wanted: usize) -> usize {
     lock(bin).take(slots, wanted)
 }
 
+/// The bin's blocks that are live, or in a magazine.
+pub fn blocks_out(bin: BinId) -> usize {
+    lock(bin).blocks_out()
+}
+
 /// Takes one block, past any cache. Call with no lock held.
 pub fn take_one(shard: Shard, class: Class) -> Option<Address> {
     let (bin, slots) = (BinId { shard, class }, [Slot::default()]);
@@ -63,7 +68,7 @@ pub fn take_one(shard: Shard, class: Class) -> Option<Address> {
 
 /// Adds empty spans. Before that takes new memory, the caller may `reclaim` some. Call with no lock held.
 pub fn grow(bin: BinId, reclaim: impl FnOnce()) -> Option<()> {
-    let most = policy::bin_growth(bin.class, lock(bin).blocks_out());
+    let most = policy::bin_growth(bin.class, blocks_out(bin));
     let run = reuse(bin, most).or_else(|| {
         reclaim();
         let trimmed = trim_emptied().then(|| reuse(bin, most));
@@ -158,7 +163,7 @@ pub struct Bins;
 impl Store for Bins {
     fn count(&self, totals: &mut Totals) {
         for bin in all() {
-            totals.out_of_bins += lock(bin).blocks_out() * bin.class.size();
+            totals.out_of_bins += blocks_out(bin) * bin.class.size();
         }
     }
 

@@ -6,8 +6,9 @@ use std::alloc::Layout;
 use std::ptr::null_mut;
 
 use super::thread::{Local, StdTls, Tls};
+use crate::heap::central::bin;
 use crate::heap::central::block::{self, Block, Purpose};
-use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, MAX_SMALL, MAX_UNCOLOURED, Region};
+use crate::heap::layout::{ADDRESS_SPACE, BinId, CHUNK, Class, MAX_SMALL, MAX_UNCOLOURED, Region};
 use crate::heap::os::Address;
 use crate::heap::pages;
 use crate::heap::policy::{self, LEAST_GUESSED, Plan};
@@ -76,7 +77,13 @@ fn allocate_any<T: Tls>(size: usize, align: usize) -> *mut u8 {
 }
 
 #[inline(never)]
-extern "C" fn pop_coloured<T: Tls>(class: Class, size: usize, align: usize) -> *mut u8 {
+extern "C" fn pop_coloured<T: Tls>(padded: Class, size: usize, align: usize) -> *mut u8 {
+    let is_spared = |&class: &Class| {
+        let shard = T::local().shard();
+        let out = || bin::blocks_out(BinId { shard, class });
+        class != padded && policy::is_spared_padding(pages::DENSE.held_bytes(), out)
+    };
+    let class = Class::of(size, align).filter(is_spared).unwrap_or(padded);
     match pop::<T>(class) {
         block if block.is_null() => block,
         block => (Block::Small(class).with_colour(Address::of(block), size, align)).pointer(),

@@ -4,6 +4,7 @@
 //! cache, and arrays that are walked in step would evict each other at every access. Each is therefore
 //! moved along by its *colour*: some cache lines, less than a page, out of what its size was rounded up by.
 
+use super::size::ON_SMALL_PAGES;
 use crate::heap::layout::{LINE, MAX_UNCOLOURED};
 use crate::heap::os::{Address, MIN_PAGE};
 
@@ -15,6 +16,13 @@ pub fn padded(size: usize, align: usize) -> usize {
         return size;
     }
     size.saturating_add((size / 32).min(MIN_PAGE - LINE))
+}
+
+/// Whether a block does without that room, when so many of its own class are `out`. A set of the cache has
+/// ways enough for a few, and the longer spans of the next class would be much of a heap that has just begun.
+#[inline]
+pub fn is_spared_padding(held: usize, out: impl FnOnce() -> usize) -> bool {
+    held <= ON_SMALL_PAGES && out() < 4
 }
 
 /// The colour of the block at `start`, which has `slack` bytes to spare. It is a hash, so that no
