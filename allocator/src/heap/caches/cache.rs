@@ -313,6 +313,11 @@ impl Cache {
         Class::all().zip(blocks.map(Option::unwrap_or_default))
     }
 
+    /// Where its refills come from.
+    pub fn shard(&self) -> Shard {
+        self.state.lock(&locks::CACHE).shard
+    }
+
     /// The shard that the thread picked, if it has.
     pub(super) fn settled_shard(&self) -> Option<Shard> {
         let state = self.state.lock(&locks::CACHE);

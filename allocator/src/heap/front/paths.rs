@@ -6,9 +6,8 @@ use std::alloc::Layout;
 use std::ptr::null_mut;
 
 use super::thread::{Local, StdTls, Tls};
-use crate::heap::central::bin;
 use crate::heap::central::block::{self, Block, Purpose};
-use crate::heap::layout::{ADDRESS_SPACE, BinId, CHUNK, Class, MAX_SMALL, MAX_UNCOLOURED, Region};
+use crate::heap::layout::{ADDRESS_SPACE, CHUNK, Class, MAX_SMALL, MAX_UNCOLOURED, Region};
 use crate::heap::os::Address;
 use crate::heap::pages;
 use crate::heap::policy::{self, LEAST_GUESSED, Plan};
@@ -78,12 +77,7 @@ fn allocate_any<T: Tls>(size: usize, align: usize) -> *mut u8 {
 
 #[inline(never)]
 extern "C" fn pop_coloured<T: Tls>(padded: Class, size: usize, align: usize) -> *mut u8 {
-    let is_spared = |&class: &Class| {
-        let shard = T::local().shard();
-        let out = || bin::blocks_out(BinId { shard, class });
-        class != padded && policy::is_spared_padding(pages::DENSE.held_bytes(), out)
-    };
-    let class = Class::of(size, align).filter(is_spared).unwrap_or(padded);
+    let class = T::local().class_for(padded, size, align);
     match pop::<T>(class) {
         block if block.is_null() => block,
         block => (Block::Small(class).with_colour(Address::of(block), size, align)).pointer(),
@@ -170,6 +164,7 @@ pub fn allocate_slowly(
     let size = size.max(1);
     let sampled = local.is_sampled(size);
     let class = Class::of(purpose.padded(size, align), align);
+    let class = class.map(|padded| local.class_for(padded, size, align));
     let Some((start, zero)) = with_retry(size, || match class {
         None => block::allocate(local.shard_for(size), size, align, purpose),
         Some(class) if sampled => block::allocate_sampled(local.shard(), class),

@@ -10,9 +10,9 @@ use spanlock_profiler::heap as profile;
 
 use crate::heap::caches::{Cache, Magazine, registry};
 use crate::heap::central::{bin, block::Block};
-use crate::heap::layout::{CLASSES, Class, Shard};
+use crate::heap::layout::{BinId, CLASSES, Class, Shard};
 use crate::heap::os::Address;
-use crate::heap::pages::{DOORBELL, Reasons};
+use crate::heap::pages::{self, DOORBELL, Reasons};
 use crate::heap::policy;
 use crate::heap::upkeep::{self, Occasion};
 
@@ -113,6 +113,23 @@ impl Local {
         upkeep::poll(Occasion::Other);
         self.countdown.set(profile::next_interval());
         profile::wants_sample()
+    }
+
+    /// The class for a request: the `padded` one, unless it is spared that. A lock is taken only where a
+    /// refill is about to take it anyway.
+    #[inline]
+    pub(super) fn class_for(&self, padded: Class, size: usize, align: usize) -> Class {
+        let at_hand = |class| self.magazine(class).len() > 0;
+        let out = |class| {
+            let shard = self.cache.get().map_or(Shard::FIRST, Cache::shard);
+            bin::blocks_out(BinId { shard, class })
+        };
+        let is_spared = |&plain: &Class| {
+            plain != padded
+                && !at_hand(padded)
+                && policy::is_spared_padding(pages::held_bytes(), at_hand(plain), || out(plain))
+        };
+        Class::of(size, align).filter(is_spared).unwrap_or(padded)
     }
 
     /// Allocates a small block that the magazine did not have.

@@ -18,11 +18,12 @@ pub fn padded(size: usize, align: usize) -> usize {
     size.saturating_add((size / 32).min(MIN_PAGE - LINE))
 }
 
-/// Whether a block does without that room, when so many of its own class are `out`. A set of the cache has
-/// ways enough for a few, and the longer spans of the next class would be much of a heap that has just begun.
+/// Whether a block does without that room, given whether one of its own class is `at_hand` and how many are
+/// `out`. A set of the cache has ways enough for a few, and the longer spans of the next class would be much
+/// of a heap that has just begun.
 #[inline]
-pub fn is_spared_padding(held: usize, out: impl FnOnce() -> usize) -> bool {
-    held <= ON_SMALL_PAGES && out() < 4
+pub fn is_spared_padding(held: usize, at_hand: bool, out: impl FnOnce() -> usize) -> bool {
+    held <= ON_SMALL_PAGES && (at_hand || out() < 4)
 }
 
 /// The colour of the block at `start`, which has `slack` bytes to spare. It is a hash, so that no
