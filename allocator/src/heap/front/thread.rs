@@ -12,7 +12,7 @@ use crate::heap::caches::{Cache, Magazine, registry};
 use crate::heap::central::{bin, block::Block};
 use crate::heap::layout::{BinId, CLASSES, Class, Shard};
 use crate::heap::os::Address;
-use crate::heap::pages::{self, DOORBELL, Reasons};
+use crate::heap::pages::{DENSE, DOORBELL, Reasons, SPARSE};
 use crate::heap::policy;
 use crate::heap::upkeep::{self, Occasion};
 
@@ -115,11 +115,13 @@ impl Local {
         profile::wants_sample()
     }
 
-    /// The class for a request: the `padded` one, unless it is spared that. A lock is taken only where a
-    /// refill is about to take it anyway.
+    /// The class for a request: the `padded` one, unless it is spared that. It takes no lock while either
+    /// magazine has a block.
     #[inline]
     pub(super) fn class_for(&self, padded: Class, size: usize, align: usize) -> Class {
-        let at_hand = |class| self.magazine(class).len() > 0;
+        let at_hand = |class| self.cache.get().is_some() && self.magazine(class).len() > 0;
+        // Only the common pools, or each miss would read a line from every busy shard.
+        let held = || DENSE.held_bytes() + SPARSE.held_bytes();
         let out = |class| {
             let shard = self.cache.get().map_or(Shard::FIRST, Cache::shard);
             bin::blocks_out(BinId { shard, class })
@@ -127,7 +129,7 @@ impl Local {
         let is_spared = |&plain: &Class| {
             plain != padded
                 && !at_hand(padded)
-                && policy::is_spared_padding(pages::held_bytes(), at_hand(plain), || out(plain))
+                && policy::is_spared_padding(held(), at_hand(plain), || out(plain))
         };
         Class::of(size, align).filter(is_spared).unwrap_or(padded)
     }
