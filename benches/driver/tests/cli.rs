@@ -251,8 +251,16 @@ Before.
 |---|---|---|
 | g: time | 0.50 | 2.00 |
 | g: peak memory | 0.50 | 2.00 |
+# Between
 
-Between.
+```
+<!-- figures: an example -->
+```
+
+<!-- figures: means --contenders b -->
+| b | time |
+|---|---|
+| g | 2.00 |
 
 <!-- figures: medians one --contenders a --metrics time,peak_memory -->
 | a | time | peak memory |
@@ -275,6 +283,7 @@ fn a_page_with_a_bad_request_is_left_as_it_was() {
     for (request, cause) in [
         ("ratios jsno", "`jsno`"),
         ("ratios json --metrics tiem", "`tiem`"),
+        ("means json --metrics huge_pages", "no percentage"),
         ("ratois", "'ratois'"),
     ] {
         let page = format!("Prose.\n<!-- figures: {request} -->\n| old |\n");
@@ -282,6 +291,21 @@ fn a_page_with_a_bad_request_is_left_as_it_was() {
         let refusal = scratch.run("fill saved.json page.md").unwrap_err();
         assert_has(&refusal, "page.md: line 2: ");
         assert_has(&refusal, cause);
+        assert_eq!(scratch.read("page.md"), page);
+    }
+}
+
+#[test]
+fn the_docs_hold_the_figures_of_the_published_run() {
+    let scratch = Scratch::new();
+    scratch.write("published.json", include_str!("../../published.json"));
+    for page in [
+        include_str!("../../../README.md"),
+        include_str!("../../../docs/benchmarks.md"),
+    ] {
+        assert_has(page, "<!-- figures: ");
+        scratch.write("page.md", page);
+        scratch.run("fill published.json page.md").unwrap();
         assert_eq!(scratch.read("page.md"), page);
     }
 }
