@@ -94,23 +94,23 @@ fn a_page_and_a_header_waste_little() {
     }
 }
 
-/// The filter is this thread's alone, and the delay keeps the background thread from releasing.
-fn forbid_releases() {
-    spanlock::settings::set_release_delay(std::time::Duration::from_secs(600));
-    sandbox::forbid_advice(libc::MADV_DONTNEED);
-}
-
 fn a_loop_that_frees_and_refills_releases_nothing() {
-    let round = || {
-        drop((
+    // The filter is this thread's alone, and the delay keeps the background thread from releasing.
+    spanlock::settings::set_release_delay(std::time::Duration::from_secs(600));
+    let fill = || {
+        (
             heap_of(48 * MIB, || KIB),
             heap_of(48 * MIB, || MIB),
             Block::new(40 * MIB),
-        ))
+        )
     };
-    (0..3).for_each(|_| round());
-    forbid_releases();
-    (0..10).for_each(|_| round());
+    for _ in 0..3 {
+        let _full = fill();
+        // On a busy host, the background thread answers the first round's growth late.
+        thread::sleep(std::time::Duration::from_millis(200));
+    }
+    sandbox::forbid_advice(libc::MADV_DONTNEED);
+    (0..10).for_each(|_| drop(fill()));
 }
 
 fn a_loop_between_the_two_pools_comes_to_release_nothing() {

@@ -148,7 +148,8 @@ impl Pool {
                 // Its next `mmap` would wait in the kernel for a thread that is pre-zeroing, and preempted.
                 Usage::Filled if DOORBELL.has_listener() && is_real_time() => Reasons::FREED,
                 Usage::Filled if policy::is_shortage(self.spare_bytes()) => Reasons::ALL,
-                Usage::Filled => Reasons::FREED.and(Reasons::GROWTH),
+                // Reuse is not growth. Pre-zeroing for it would be paid for with memory that is wanted next.
+                Usage::Filled if grant.zero => Reasons::FREED.and(Reasons::GROWTH),
                 _ => Reasons::FREED,
             });
         }
