@@ -95,7 +95,8 @@ fn a_reallocated_block_is_in_use_once_at_its_last_size() {
             143_000,
             158_000,
             MIB,
-            MIB + 8,
+            // One slice more, whatever its colour has left it.
+            MIB + (32 << 10),
             3 * MIB,
             40 * MIB,
             90 * MIB,
