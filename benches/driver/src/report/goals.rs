@@ -17,14 +17,19 @@ struct Line {
 
 /// Adds nothing where the summary has room for them all.
 pub fn add_all(document: &mut Document, results: &Results) {
-    if lines(results).len() > IN_SUMMARY {
+    let lines = lines(results);
+    if lines.len() > IN_SUMMARY {
         document.heading("goals");
-        add_table(document, results);
+        add_lines(document, lines);
     }
 }
 
 pub fn add_table(document: &mut Document, results: &Results) {
-    document.table(HEADER, lines(results).into_iter().map(|line| line.cells));
+    add_lines(document, lines(results));
+}
+
+fn add_lines(document: &mut Document, lines: impl IntoIterator<Item = Line>) {
+    document.table(HEADER, lines.into_iter().map(|line| line.cells));
 }
 
 /// The headline goals come first, then those that were missed.
@@ -34,8 +39,7 @@ pub fn add_summary(document: &mut Document, results: &Results) {
     document.heading("summary");
     lines.sort_by_key(|line| (!line.headline, !line.headline && line.met));
     if measured > 0 {
-        let first = lines.into_iter().take(IN_SUMMARY);
-        document.table(HEADER, first.map(|line| line.cells));
+        add_lines(document, lines.into_iter().take(IN_SUMMARY));
     }
     let (rows, skipped, failed) = (
         results.rows.len(),
