@@ -40,7 +40,7 @@ use loom::cell::UnsafeCell;
 use loom::thread::{self, JoinHandle};
 use spanlock_base::clock::Nanos;
 use tables::blocks::Blocks;
-use tables::open::OpenWaits;
+use tables::open::{Description, Handle, OpenWaits};
 use tables::rcu::RcuSlot;
 use tables::table::Table;
 
@@ -103,6 +103,13 @@ fn a_block_keeps_its_value_while_its_slot_is_fought_over_and_reused() {
             [None, Some([4, 5, 6]), Some([7, 8, 9])]
         );
     });
+}
+
+impl OpenWaits {
+    /// A thread's first wait.
+    fn open(&self, description: Description, started: Nanos) -> Option<Handle<'_>> {
+        self.reopen((None, drop), description, started)
+    }
 }
 
 #[test]

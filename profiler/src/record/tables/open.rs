@@ -80,11 +80,6 @@ impl OpenWaits {
         }
     }
 
-    #[cfg(spanlock_loom)]
-    pub(crate) fn open(&self, description: Description, started: Nanos) -> Option<Handle<'_>> {
-        self.reopen((None, drop), description, started)
-    }
-
     /// Begins a wait, in the slot `last` if that is free. Otherwise it calls `moved` with the new one.
     /// `None` if there is no room.
     #[inline(always)]
