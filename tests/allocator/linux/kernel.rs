@@ -1,7 +1,7 @@
 //! What the kernel says about this process.
 
-use std::fs;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
@@ -84,6 +84,33 @@ pub fn background_thread() -> Option<String> {
     let task = tasks
         .find(|task| fs::read_to_string(task.join("comm")).is_ok_and(|name| name == "spanlock\n"));
     task.map(|task| task.join("status").display().to_string())
+}
+
+/// The same, for a thread that has been started. It has its name only once it has run.
+pub fn started_background_thread() -> String {
+    loop {
+        match background_thread() {
+            Some(status) => return status,
+            None => thread::sleep(Duration::from_millis(1)),
+        }
+    }
+}
+
+/// Waits until the allocator's thread sleeps for longer than it does while the heap grows.
+pub fn until_background_thread_rests() {
+    let path = started_background_thread();
+    let switches_if_asleep = || {
+        let status = fs::read_to_string(&path).unwrap();
+        let (_, switches) = status.split_once("voluntary_ctxt_switches").unwrap();
+        status.contains("State:\tS").then(|| switches.to_owned())
+    };
+    loop {
+        let before = switches_if_asleep();
+        thread::sleep(Duration::from_millis(50));
+        if before.is_some() && switches_if_asleep() == before {
+            return;
+        }
+    }
 }
 
 /// Watches resident memory without calling the allocator.

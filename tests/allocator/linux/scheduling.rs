@@ -79,8 +79,11 @@ fn first_grows_on(become_unusual: fn() -> bool) {
     let unusual = move || {
         let watch = Watch::new();
         if become_unusual() {
-            let burst = mixed_heap(256 * MIB, 14, 1);
+            let mut burst = mixed_heap(256 * MIB, 14, 1);
             assert_eq!(kernel::background_thread(), None);
+            // On a busy host, such a thread may wait this long for its next turn.
+            burst.truncate(1500);
+            thread::sleep(Duration::from_millis(1500));
             drop(burst);
             kernel::assert_at_most(watch.resident(), 32 * MIB);
         }
@@ -134,10 +137,10 @@ fn the_background_thread_follows_a_process_that_narrows_its_processors() {
 fn nothing_is_pre_zeroed_for_a_real_time_thread() {
     spanlock::settings::set_release_delay(Duration::from_secs(3600));
     let _start = heap_of(64 * MIB, || 4 * KIB);
-    thread::sleep(Duration::from_millis(200));
+    kernel::until_background_thread_rests();
     if become_real_time() {
         let _growth = heap_of(32 * MIB, || 4 * KIB);
-        thread::sleep(Duration::from_millis(200));
+        kernel::until_background_thread_rests();
         kernel::assert_at_most(spanlock::stats().prezeroed, 3 * MIB);
     }
 }

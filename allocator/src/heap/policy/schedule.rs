@@ -37,6 +37,9 @@ pub const MISSES_PER_POLL: u8 = 64;
 pub const UNFIT_FOR: Nanos = Nanos(20_000_000);
 /// The heap counts as draining for this long after a caller last found too many free slices.
 const DRAINING_LASTS: Nanos = Nanos(1_000_000_000);
+/// A pause between two callers counts as no more than this. A thread that stalls near the end of a burst
+/// still has the rest to free, and no later call would release what that leaves.
+const DRAINING_PAUSE: Nanos = Nanos(20_000_000);
 /// How long after a fork the children are first looked for, and the pause between two steps of mending.
 const MEND_PAUSE: Nanos = Nanos(250_000_000);
 /// While there are children the pause doubles, up to this.
@@ -77,7 +80,9 @@ pub struct Schedule {
     no_thread_before: Nanos,
     rings_before_thread: u8,
     freed_at_last_look: usize,
-    draining_until: Nanos,
+    /// What was left of [`DRAINING_LASTS`] when the last caller came, and when that was.
+    draining_left: Nanos,
+    draining_asked: Nanos,
     mend_at: Option<Nanos>,
     mend_pause: Nanos,
 }
@@ -89,7 +94,8 @@ impl Schedule {
         no_thread_before: Nanos(0),
         rings_before_thread: 0,
         freed_at_last_look: 0,
-        draining_until: Nanos(0),
+        draining_left: Nanos(0),
+        draining_asked: Nanos(0),
         mend_at: None,
         mend_pause: MEND_PAUSE,
     };
@@ -150,10 +156,13 @@ impl Schedule {
     }
 
     pub fn is_draining(&mut self, time: Nanos, found_excess: bool) -> bool {
-        if found_excess {
-            self.draining_until = Nanos(time.0 + DRAINING_LASTS.0);
-        }
-        time < self.draining_until
+        let pause = time.since(self.draining_asked).min(DRAINING_PAUSE);
+        self.draining_asked = self.draining_asked.max(time);
+        self.draining_left = match found_excess {
+            true => DRAINING_LASTS,
+            false => self.draining_left.since(pause),
+        };
+        self.draining_left > Nanos(0)
     }
 
     pub fn note_thread_refused(&mut self, time: Nanos) {

@@ -438,9 +438,16 @@ fn slices_are_in_excess_only_when_most_of_the_chunks_in_use_is_free() {
     let mut schedule = Schedule::NEW;
     let looks = (0..=640).filter(|freed| schedule.looks_for_excess(freed * MIB, 640 * MIB));
     assert_eq!(looks.count(), 64);
-    let draining = [(1, false), (2, true), (1001, false), (1002, false)];
-    let draining = draining.map(|(time, found)| schedule.is_draining(ms(time), found));
-    assert_eq!(draining, [false, true, true, false]);
+}
+
+#[test]
+fn draining_lasts_for_a_second_of_calls_and_outlasts_a_stall() {
+    for (pause, calls) in [(1, 999), (20, 49), (5000, 49)] {
+        let mut schedule = Schedule::NEW;
+        assert!(!schedule.is_draining(ms(1), false) && schedule.is_draining(ms(2), true));
+        let draining = (1..).take_while(|call| schedule.is_draining(ms(2 + call * pause), false));
+        assert_eq!(draining.count(), calls);
+    }
 }
 
 #[test]
