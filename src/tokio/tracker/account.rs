@@ -115,6 +115,9 @@ pub struct Account {
     waking: usize,
     accrued: u64,
     pending: u64,
+    /// The shares of waiters that took their permits before their wake-ups. Only a wake-up makes these
+    /// pending, or such a waiter's own release could come first and pay them.
+    unwoken: u64,
     /// The readers of whom the last pays `pending`. Where there are none, the next release does.
     blamed_readers: BTreeSet<SlotId>,
 }
@@ -134,6 +137,7 @@ impl Account {
             waking: 0,
             accrued: 0,
             pending: 0,
+            unwoken: 0,
             blamed_readers: BTreeSet::new(),
         }
     }
@@ -202,6 +206,7 @@ impl Account {
     /// having been polled or dropped between the grant and the wake-up.
     pub fn admit(&mut self, ticket: Ticket, cause: Cause) -> Charges {
         let mut charges = Charges::default();
+        self.pending = self.pending.saturating_add(mem::take(&mut self.unwoken));
         let blame = match cause {
             Cause::Release => {
                 charges.release.0 = self.settle().saturating_add(self.take_pending().0);
@@ -272,7 +277,10 @@ impl Account {
             }
             if waiter.counted {
                 let share = self.dequeue(waiter.started);
-                self.charge(blame, share, &mut charges);
+                match exit {
+                    Exit::Acquired => self.unwoken = self.unwoken.saturating_add(share),
+                    _ => self.charge(blame, share, &mut charges),
+                }
             }
             (blame, self.charged_clock(blame))
         };
@@ -326,7 +334,16 @@ impl Account {
         until - self.excused
     }
 
-    pub fn take_pending(&mut self) -> Nanos {
+    /// All that no release has paid, for a lock that is dropped.
+    pub fn take_unpaid(&mut self) -> Nanos {
+        Nanos(
+            self.take_pending()
+                .0
+                .saturating_add(mem::take(&mut self.unwoken)),
+        )
+    }
+
+    fn take_pending(&mut self) -> Nanos {
         self.blamed_readers.clear();
         Nanos(mem::take(&mut self.pending))
     }

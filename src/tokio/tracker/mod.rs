@@ -123,7 +123,7 @@ impl Tracker {
 impl Drop for Tracker {
     fn drop(&mut self) {
         if let Some(shared) = self.shared.get()
-            && let Some(pending) = shared.update(Account::take_pending)
+            && let Some(pending) = shared.update(Account::take_unpaid)
         {
             shared.unregister();
             // Owed by a hold that never ended in a release.

@@ -192,6 +192,26 @@ fn a_cancellation_during_a_release_loses_neither_the_lock_nor_time() {
 }
 
 #[test]
+fn a_waiter_that_comes_and_goes_before_its_wake_up_is_not_blamed_for_its_own_wait() {
+    bounded(|| {
+        let raw = Arc::new(RawLock::new(LockType::Mutex, 1));
+        let request = Request::new(Mode::Exclusive, 1);
+        let holder = hold(&raw, request);
+        let mut waiter = Task::new(&raw, request);
+        assert!(!waiter.poll());
+        pass(100);
+        let holder = thread::spawn(move || at("holder", || drop(holder)));
+        // loom does not see the grant. A visit to the account has it try the poll just after that.
+        assert!(!Task::new(&raw, request).poll());
+        let acquired = waiter.poll();
+        holder.join().unwrap();
+        assert!(acquired || waiter.poll());
+        drop(waiter);
+        assert_eq!(Vec::from_iter(close_accounts(raw)), [("holder", 100)]);
+    });
+}
+
+#[test]
 fn of_two_readers_that_leave_together_one_pays_for_the_writer() {
     bounded(|| {
         let raw = Arc::new(RawLock::new(LockType::RwLock, 2));
