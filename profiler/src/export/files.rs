@@ -1,4 +1,4 @@
-//! The files that `SPANLOCK_PROFILE_DIR` asks for.
+//! The files that `SPANLOCK_PROFILE_DIR` asks for. Run all of this `unrecorded`.
 
 use std::borrow::Borrow;
 use std::collections::HashMap;
@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use spanlock_base::fork::ProcessLock;
+use spanlock_base::stderr;
 
 use super::kinds::{KINDS, Kind};
 use super::profile::{Profile, snapshot_for_file};
@@ -21,50 +22,57 @@ struct Files {
     run: usize,
     /// The file of each kind that has been written, which is ours to replace.
     paths: HashMap<Kind, PathBuf>,
-    /// The last round failed, and that has been said.
+    /// The last round failed.
     is_failing: bool,
+    /// For [`tell`].
+    untold: Complaint,
     /// What was written at exit. After that, only [`update_after_exit`] writes.
     at_exit: Option<Vec<(Kind, Profile)>>,
 }
 
-/// A line for standard error, which the thread that writes may not have. Run all of this `unrecorded`.
-pub(crate) type Complaint = Option<String>;
+/// A line for standard error.
+type Complaint = Option<String>;
 
 pub(crate) fn all_kinds() -> impl Iterator<Item = Kind> {
     KINDS.iter().filter_map(|row| row.kind)
 }
 
 /// Writes or replaces `PROGRAM.PID.KIND.pb.gz` for each kind.
-pub(crate) fn write(directory: &Path, kinds: impl Iterator<Item = Kind>) -> Complaint {
+pub(crate) fn write(directory: &Path, kinds: impl Iterator<Item = Kind>) {
     let mut files = FILES.lock();
-    let profiles = kinds.map(|kind| (kind, snapshot_for_file(kind)));
-    files
-        .at_exit
-        .is_none()
-        .then(|| files.write_all(directory, profiles))?
+    if files.at_exit.is_none() {
+        files.write_all(directory, kinds.map(|kind| (kind, snapshot_for_file(kind))));
+    }
 }
 
-pub(crate) fn write_at_exit(directory: &Path) -> Complaint {
+pub(crate) fn write_at_exit(directory: &Path) {
     let mut files = FILES.lock();
     // All are taken before the first is written, so that they show the same moment.
     let profiles = Vec::from_iter(all_kinds().map(|kind| (kind, snapshot_for_file(kind))));
-    let complaint = files.write_all(directory, profiles.iter().map(|(kind, it)| (*kind, it)));
+    files.write_all(directory, profiles.iter().map(|(kind, it)| (*kind, it)));
     files.at_exit = Some(profiles);
-    complaint
 }
 
 /// Replaces each file whose profile has changed since.
-pub(crate) fn update_after_exit() -> Complaint {
+pub(crate) fn update_after_exit() {
     let mut files = FILES.lock();
-    let (earlier, directory) = (
-        std::mem::take(files.at_exit.as_mut()?),
-        files.directory.clone(),
-    );
+    let earlier = files.at_exit.as_mut().map(std::mem::take);
+    let Some(earlier) = earlier else { return };
+    let directory = files.directory.clone();
     let changed = earlier.into_iter().filter_map(|(kind, earlier)| {
         let profile = snapshot_for_file(kind);
         (!profile.since(&earlier).is_empty()).then_some((kind, profile))
     });
-    files.write_all(&directory, changed)
+    files.write_all(&directory, changed);
+}
+
+/// Reports a failure of any round so far. The thread that writes may have no standard error, so this
+/// is a step of its own. It keeps the lock, so that an exit cannot come between taking the line and printing it.
+pub(crate) fn tell() {
+    let mut files = FILES.lock();
+    if let Some(line) = files.untold.take() {
+        stderr::write(line.as_bytes());
+    }
 }
 
 impl Files {
@@ -73,7 +81,7 @@ impl Files {
         &mut self,
         directory: &Path,
         profiles: impl Iterator<Item = (Kind, impl Borrow<Profile>)>,
-    ) -> Complaint {
+    ) {
         if self.directory != directory {
             (self.directory, self.paths) = (directory.into(), HashMap::new());
         }
@@ -89,7 +97,7 @@ impl Files {
             }),
         };
         let was_failing = std::mem::replace(&mut self.is_failing, failure.is_some());
-        failure.filter(|_| !was_failing)
+        self.untold = self.untold.take().or(failure.filter(|_| !was_failing));
     }
 
     fn write(&mut self, kind: Kind, profile: &Profile) -> Complaint {

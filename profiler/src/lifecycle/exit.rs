@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{directory, writer};
-use crate::export::files::{self, Complaint};
+use crate::export::files;
 use crate::record::thread::unrecorded;
 
 /// Only the thread that exits uses it.
@@ -12,7 +12,7 @@ static WRITTEN: AtomicBool = AtomicBool::new(false);
 /// The files are written before the destructors of libraries run, since one of those may end the process.
 pub(super) extern "C" fn write_files() {
     if directory::get().is_some() && !WRITTEN.swap(true, Relaxed) {
-        on_a_large_stack(|| files::write_at_exit(directory::get()?));
+        on_a_large_stack(|| _ = directory::get().map(files::write_at_exit));
     }
 }
 
@@ -25,8 +25,11 @@ spanlock_base::after_destructors!({
 
 /// `exit` may be called on a stack too small for reading debug info, so the work goes to a new thread if
 /// there can be one. Windows may hold the loader's lock now, which a new thread would wait for.
-fn on_a_large_stack(work: fn() -> Complaint) {
-    let work = move || writer::tell(work());
+fn on_a_large_stack(work: fn()) {
+    let work = move || {
+        work();
+        files::tell();
+    };
     unrecorded(|| match cfg!(unix).then(|| writer::start(work)) {
         Some(Some(thread)) => thread.join(),
         _ => work(),

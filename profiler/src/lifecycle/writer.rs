@@ -8,7 +8,7 @@ use spanlock_base::{fork, stderr};
 
 use super::directory;
 use crate::export::Kind;
-use crate::export::files::{self, Complaint};
+use crate::export::files;
 use crate::record::thread::unrecorded;
 
 /// Reading debug info takes a large stack, and so may the exit handlers, which run on the last thread.
@@ -77,11 +77,8 @@ pub(super) fn apart<T: Clone + Send + Sync + 'static>(
 
 /// Writes files while the program runs.
 pub(super) fn write(kinds: impl Iterator<Item = Kind> + Send + 'static) {
-    apart(|| files::write(directory::get()?, kinds)).map_or_else(note_refusal, tell);
-}
-
-pub(super) fn tell(complaint: Complaint) {
-    if let Some(line) = complaint {
-        stderr::write(line.as_bytes());
+    match apart(|| directory::get().map(|directory| files::write(directory, kinds))) {
+        Some(_) => files::tell(),
+        None => note_refusal(),
     }
 }
