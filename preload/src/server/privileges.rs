@@ -49,11 +49,13 @@ fn stop_threads() {
     // This also keeps a new writer from starting near the memory limit.
     let is_running = || raw::stop_background_thread() | spanlock_profiler::has_writing_thread();
     let (had_threads, start) = (was_serving | was_writing | is_running(), Instant::now());
-    while had_threads && start.elapsed() < PATIENCE {
+    // Even with none known: a thread that has signed off is still there for a moment.
+    while start.elapsed() < PATIENCE {
         let has_more = is_running();
         match proc::has_stopping_threads(was_serving) {
             Some(false) if !has_more => return,
-            None if !has_more => return sleep(WITHOUT_PROC),
+            None if !has_more && had_threads => return sleep(WITHOUT_PROC),
+            None if !has_more => return,
             _ => sleep(Duration::from_millis(1)),
         }
     }
