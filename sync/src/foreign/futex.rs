@@ -176,7 +176,6 @@ fn wait_for_lock(guess: Guess, futex: usize, value: u32, sleep: impl FnOnce() ->
     let Guess { request, doubt } = guess;
     let waiter = Waiter::begin(request, futex, doubt);
     let result = sleep();
-    let now = recorder::now();
     // Otherwise no unlock has ended the sleep.
     let was_woken = matches!(-result as c_int, 0 | libc::EAGAIN);
     let ending = |peek: &mut Peek| {
@@ -204,7 +203,8 @@ fn wait_for_lock(guess: Guess, futex: usize, value: u32, sleep: impl FnOnce() ->
     };
     // SAFETY: a thread that wakes looks at its futex again.
     let ending = unsafe { Peek::with(futex, ending) };
-    waiter.end(now, ending);
+    // The account counts this thread until it leaves, and the look above may have given up the processor.
+    waiter.end(recorder::now(), ending);
     result
 }
 
