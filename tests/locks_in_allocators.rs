@@ -105,5 +105,13 @@ fn threads_contend_for_locks_inside_the_allocators() {
     let after = *CALLS.lock();
     assert!(after - before >= 8 * 20 * 3);
     #[cfg(feature = "profile")]
-    assert!(spanlock::live_locks().to_string().contains("for \"calls\""));
+    {
+        let block = spanlock::profile::snapshot(spanlock::profile::Kind::Block);
+        assert!(block.for_lock("calls").total().count > 0);
+        assert!(
+            spanlock::live_locks()
+                .to_string()
+                .contains("Longest waits so far: ")
+        );
+    }
 }

@@ -26,13 +26,19 @@ static void serve(void) {
 
 int main(void) {
     for (int i = 0; i < 150 * 4096; i++) request[0] = memset(malloc(256), 1, 256);
+    int reading[2];
+    CHECK(pipe(reading) == 0);
     for (int worker = 0; worker < 4; worker++) {
         if (fork() != 0) continue;
         serve();
         int kib = private_kib();
         printf("private: %d KiB\n", kib);
+        /* None leaves before all have read, since what only the last one maps counts as its own. */
+        char nothing;
+        CHECK(close(reading[1]) == 0 && read(reading[0], &nothing, 1) == 0);
         CHECK(kib >= 0 && kib <= 8 << 10);
         return 0;
     }
+    close(reading[1]);
     for (int status; wait(&status) > 0;) CHECK(status == 0);
 }

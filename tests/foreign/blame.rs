@@ -157,14 +157,22 @@ fn a_fair_unlock_beside_other_data_is_charged() {
 #[test]
 fn a_wait_that_gives_up_is_in_both_profiles() {
     let (_turn, lock) = (turn(), parking_lot_12::RwLock::new(()));
-    let [mutex, block, _] = profiles_of(|| {
-        let _guard = lock.write();
-        thread::scope(|scope| _ = scope.spawn(|| assert!(lock.try_write_for(10 * HOLD).is_none())));
-    });
-    // On a busy host, the yields before the sleep may have taken most of the time.
-    let unheld = delay_at(&mutex, "[timed out]") + delay_at(&mutex, "[spinning]");
-    assert!(unheld >= 9 * HOLD, "{:#?}", mutex.samples);
-    assert!(delay(&block, "parking_lot::RwLock", "") >= 9 * HOLD);
+    // The deadline also runs while the waiter is descheduled between its system calls, which is not
+    // seen. A wrong account fails every round.
+    let mut rounds = std::iter::repeat_with(|| {
+        let [mutex, block, _] = profiles_of(|| {
+            let _guard = lock.write();
+            let give_up = || assert!(lock.try_write_for(10 * HOLD).is_none());
+            thread::scope(|scope| _ = scope.spawn(give_up));
+        });
+        // On a busy host, the yields before the sleep may have taken most of the time.
+        let unheld = delay_at(&mutex, "[timed out]") + delay_at(&mutex, "[spinning]");
+        let blocked = delay(&block, "parking_lot::RwLock", "");
+        println!("{unheld:?} in mutex, {blocked:?} in block");
+        unheld.min(blocked)
+    })
+    .take(3);
+    assert!(rounds.any(|counted| counted >= 9 * HOLD));
 }
 
 #[test]
@@ -209,16 +217,18 @@ fn the_settings_turn_it_off_and_on() {
 
 #[test]
 fn a_forked_child_has_none_of_its_parents_waiters() {
-    let (_turn, lock) = (turn(), CMutex::default());
-    thread::scope(|scope| {
-        let mut guard = Some(lock.lock());
-        asleep_in(scope, || drop(lock.lock()));
-        child::in_a_child(|| {
-            assert_eq!(spanlock::live_locks().longest_wait(), Duration::ZERO);
-            let unlock = decode::during(Kind::Mutex, || drop(guard.take()));
-            assert_eq!(delay_at(&unlock, ""), Duration::ZERO);
-            let own = decode::during(Kind::Mutex, || contend(&Mutex::new(())));
-            assert!(delay(&own, "std::sync::Mutex", "") >= HOLD);
+    crate::isolation::isolated(|| {
+        let lock = CMutex::default();
+        thread::scope(|scope| {
+            let mut guard = Some(lock.lock());
+            asleep_in(scope, || drop(lock.lock()));
+            child::in_a_child(|| {
+                assert_eq!(spanlock::live_locks().longest_wait(), Duration::ZERO);
+                let unlock = decode::during(Kind::Mutex, || drop(guard.take()));
+                assert_eq!(delay_at(&unlock, ""), Duration::ZERO);
+                let own = decode::during(Kind::Mutex, || contend(&Mutex::new(())));
+                assert!(delay(&own, "std::sync::Mutex", "") >= HOLD);
+            });
         });
     });
 }

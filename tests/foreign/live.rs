@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::decode::{self, Sample};
 use crate::locks::{CMutex, CRwLock, for_each_lock, leaf};
-use crate::{HOLD, Kind, asleep_in, child, eventually, turn};
+use crate::{HOLD, Kind, asleep_in, eventually, turn};
 use spanlock_sync::live::{Sight, Who, waited_locks};
 
 macro_rules! tests {
@@ -98,9 +98,8 @@ fn the_holder_of_a_pthread_lock_is_shown_where_it_is_now() {
 #[test]
 #[cfg(target_env = "gnu")]
 fn a_cycle_through_pthread_locks_and_ours_is_a_deadlock() {
-    let _turn = turn();
     // Its threads end only with the process.
-    child::in_a_child(|| {
+    crate::isolation::isolated(|| {
         let locks = Box::leak(Box::<(CMutex, CRwLock, spanlock::Mutex<()>)>::default());
         let (mutex, rwlock, ours) = &*locks;
         let all_hold = &*Box::leak(Box::new(std::sync::Barrier::new(3)));

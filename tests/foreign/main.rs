@@ -14,6 +14,8 @@ mod child;
 #[path = "../support/decode.rs"]
 mod decode;
 mod events;
+#[path = "../support/isolation.rs"]
+mod isolation;
 mod live;
 mod locks;
 mod lookalikes;

@@ -12,6 +12,8 @@ mod child;
 #[path = "../support/decode.rs"]
 mod decode;
 mod fork;
+#[path = "../support/isolation.rs"]
+mod isolation;
 #[cfg(not(target_feature = "crt-static"))]
 #[path = "../support/loader.rs"]
 mod loader;

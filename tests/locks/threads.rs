@@ -97,7 +97,11 @@ fn a_thread_has_its_whole_name_or_none() {
             assert_eq!(holder_of("whole", &LOCK), format!("{name} {id}"));
         };
         builder.spawn(hold).unwrap().join().unwrap();
-        eventually(|| spanlock_sync::live::waited_locks().is_empty() && !LOCK.is_locked());
+        // With `all-locks` the list also has the lock on which other tests wait for their turns.
+        eventually(|| {
+            let locks = spanlock_sync::live::waited_locks();
+            locks.iter().all(|lock| lock.name != Some("whole")) && !LOCK.is_locked()
+        });
     }
 }
 
@@ -106,21 +110,22 @@ fn a_thread_has_its_whole_name_or_none() {
 fn a_forked_child_shows_its_own_threads_and_the_parents_as_gone() {
     static OWN: Mutex<()> = Mutex::from_raw(RawMutex::named("own"), ());
     static INHERITED: Mutex<()> = Mutex::from_raw(RawMutex::named("inherited"), ());
-    let _turn = turn();
-    let (_own, step) = (OWN.lock(), std::sync::Barrier::new(2));
-    thread::scope(|scope| {
-        let named = thread::Builder::new().name("worker".into());
-        let hold = || drop((INHERITED.lock(), step.wait(), step.wait()));
-        named.spawn_scoped(scope, hold).unwrap();
-        step.wait();
-        let forked = std::panic::catch_unwind(|| {
-            child::in_a_child(|| {
-                assert!(holder_of("own", &OWN).ends_with(&format!(" {}", std::process::id())));
-                assert!(holder_of("inherited", &INHERITED).starts_with("worker (exited"));
+    crate::isolation::isolated(|| {
+        let (_own, step) = (OWN.lock(), std::sync::Barrier::new(2));
+        thread::scope(|scope| {
+            let named = thread::Builder::new().name("worker".into());
+            let hold = || drop((INHERITED.lock(), step.wait(), step.wait()));
+            named.spawn_scoped(scope, hold).unwrap();
+            step.wait();
+            let forked = std::panic::catch_unwind(|| {
+                child::in_a_child(|| {
+                    assert!(holder_of("own", &OWN).ends_with(&format!(" {}", std::process::id())));
+                    assert!(holder_of("inherited", &INHERITED).starts_with("worker (exited"));
+                });
             });
+            step.wait();
+            forked.unwrap();
         });
-        step.wait();
-        forked.unwrap();
     });
 }
 

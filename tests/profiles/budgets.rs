@@ -1,25 +1,23 @@
 //! A test's own share of a profile, while other tests run beside it.
 
 use std::hint::black_box;
-use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
 use spanlock::profile::{Kind, Total, snapshot};
 use spanlock::{Mutex, RawMutex};
 
+use crate::process::wait_until;
+
 const HOLD: Duration = Duration::from_millis(200);
 
 #[inline(never)]
-fn hold_for_the_budget(lock: &Mutex<()>) {
-    let held = Barrier::new(2);
+fn hold_for_the_budget(name: &'static str) {
+    let lock = Mutex::from_raw(RawMutex::named(name), ());
     thread::scope(|scope| {
         let guard = lock.lock();
-        scope.spawn(|| {
-            held.wait();
-            drop(lock.lock());
-        });
-        held.wait();
+        scope.spawn(|| drop(lock.lock()));
+        wait_until(|| snapshot(Kind::Block).for_lock(name).total().time > Duration::ZERO);
         thread::sleep(HOLD);
         drop(guard);
     });
@@ -29,7 +27,7 @@ fn hold_for_the_budget(lock: &Mutex<()>) {
 fn a_lock_has_a_total_and_samples_of_its_own() {
     let before = snapshot(Kind::Mutex);
     for name in ["budget", "budget of another"] {
-        hold_for_the_budget(&Mutex::from_raw(RawMutex::named(name), ()));
+        hold_for_the_budget(name);
     }
     let all = snapshot(Kind::Mutex).since(&before);
     let (own, both) = (

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Barrier, mpsc};
 use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
+use std::{fs, mem, ptr, thread};
 
 use spanlock_base::clock;
 use spanlock_profiler::export;
@@ -51,30 +51,58 @@ fn named(name: &str, work: impl FnOnce() + Send) {
     thread::scope(|scope| drop(builder.spawn_scoped(scope, work).unwrap()));
 }
 
-/// Takes a profile in which `work` starts, and checks its total against the process's clock.
-fn profile_of(work: impl FnOnce() + Send) -> Decoded {
-    let (start, started) = mpsc::channel();
-    let (first, end) = (Cell::new(None), Cell::new(0));
-    let window = Duration::from_secs(3);
+/// How many rounds the collection has begun. Zero while there is none.
+static ROUND: AtomicUsize = AtomicUsize::new(0);
+
+/// Waits for `condition`, or for the end of the collection.
+fn collecting_until(mut condition: impl FnMut() -> bool) {
+    wait_until(|| ROUND.load(Relaxed) == 0 || condition());
+}
+
+/// A new thread has no samples until the collection has got round to it.
+fn until_it_has_a_timer() {
+    let own = format!("/tid.{}\n", spanlock_base::thread::id());
+    collecting_until(|| {
+        fs::read_to_string("/proc/self/timers").map_or(true, |it| it.contains(&own))
+    });
+}
+
+/// Takes a profile that has the whole of `work`, which a busy machine may make longer.
+fn profile_of(mut work: impl FnMut() + Send) -> Decoded {
+    let mut windows = [3, 10, 60].map(Duration::from_secs).into_iter();
+    windows
+        .find_map(|window| profile_for(window, &mut work))
+        .unwrap()
+}
+
+/// Takes a profile in which `work` starts, and checks its total against the process's clock. `None`
+/// if the work outlasts it.
+fn profile_for(window: Duration, work: impl FnOnce() + Send) -> Option<Decoded> {
+    let step = Barrier::new(2);
+    let (first, end, is_whole) = (Cell::new(0), Cell::new(0), Cell::new(false));
     let profile = thread::scope(|scope| {
-        scope.spawn(move || started.recv().map(|()| work()).unwrap());
+        let worker = scope.spawn(|| (step.wait(), step.wait(), work()).2);
+        // The first scan gives a timer only to a thread that has run.
+        step.wait();
         let observe = || {
+            is_whole.set(worker.is_finished());
             end.set(read(libc::CLOCK_PROCESS_CPUTIME_ID));
-            if first.get().is_none() {
-                first.set(Some(end.get()));
-                start.send(()).unwrap();
+            if ROUND.fetch_add(1, Relaxed) == 0 {
+                first.set(end.get());
+                step.wait();
             }
             false
         };
         let before = read(libc::CLOCK_PROCESS_CPUTIME_ID);
         let profile = export::cpu(window, &observe).unwrap();
+        ROUND.store(0, Relaxed);
         (profile, read(libc::CLOCK_PROCESS_CPUTIME_ID) - before)
     });
     let (profile, most) = (Decoded::of(&profile.0), profile.1);
-    let (total, least) = (profile.total(1), end.get() - first.get().unwrap());
+    let (total, least) = (profile.total(1), end.get() - first.get());
     let bounds = least - 20 * MILLI..most + most / 5 + 30 * MILLI;
     assert!(bounds.contains(&total), "{total} is not in {bounds:?}");
-    profile
+    is_whole.get().then_some(profile)
 }
 
 fn millis(profile: &Decoded, frame: &str) -> i64 {
@@ -105,7 +133,10 @@ fn beside_a_sleeper<T>(work: impl FnOnce() -> T) -> T {
 #[test]
 fn time_with_signals_blocked_has_its_threads_name_and_wakes_no_sleeper() {
     // What a thread uses between the last scan and its end has no name.
-    let linger = || thread::sleep(Duration::from_millis(200));
+    let linger = || {
+        let end = ROUND.load(Relaxed) + 20;
+        collecting_until(|| ROUND.load(Relaxed) >= end);
+    };
     isolated(|| {
         let profile = beside_a_sleeper(|| {
             profile_of(|| {
@@ -115,6 +146,7 @@ fn time_with_signals_blocked_has_its_threads_name_and_wakes_no_sleeper() {
                     linger();
                 });
                 named("later", || {
+                    until_it_has_a_timer();
                     burn(100);
                     mask_all(libc::SIG_BLOCK);
                     burn(200);
@@ -138,11 +170,11 @@ fn time_with_signals_blocked_has_its_threads_name_and_wakes_no_sleeper() {
 #[test]
 fn a_thread_that_takes_signals_only_while_it_sleeps_gets_none() {
     isolated(|| {
-        let (done, ready) = (AtomicBool::new(false), Barrier::new(2));
+        let (done, (send, id)) = (AtomicBool::new(false), mpsc::channel());
         thread::scope(|scope| {
             scope.spawn(|| {
                 mask_all(libc::SIG_BLOCK);
-                ready.wait();
+                send.send(spanlock_base::thread::id()).unwrap();
                 let (none, mut time) = (signals(libc::sigemptyset), libc::timespec::default());
                 time.tv_nsec = 100 * MILLI;
                 while !done.load(Relaxed) {
@@ -151,7 +183,9 @@ fn a_thread_that_takes_signals_only_while_it_sleeps_gets_none() {
                     burn(15);
                 }
             });
-            ready.wait();
+            let call = format!("/proc/self/task/{}/syscall", id.recv().unwrap());
+            let in_ppoll = format!("{} ", libc::SYS_ppoll);
+            wait_until(|| fs::read_to_string(&call).unwrap().starts_with(&in_ppoll));
             let profile = export::cpu(Duration::from_millis(600), &|| false);
             done.store(true, Relaxed);
             assert_eq!(millis(&Decoded::of(&profile.unwrap()), "ppoll"), 0);
@@ -185,8 +219,11 @@ fn thousands_of_idle_threads_hide_no_busy_one_and_need_no_timer_each() {
             wait_until(|| started.load(Relaxed) == IDLE);
             let profile = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 profile_of(|| {
-                    named("busy", || burn(400));
-                    timers = std::fs::read_to_string("/proc/self/timers").unwrap_or_default();
+                    named("busy", || {
+                        until_it_has_a_timer();
+                        burn(400);
+                    });
+                    timers = fs::read_to_string("/proc/self/timers").unwrap_or_default();
                 })
             }));
             end.wait();

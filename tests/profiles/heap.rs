@@ -179,14 +179,6 @@ fn a_hundred_scrapes_keep_memory_flat_and_stay_out_of_the_profile() {
         }
     }
     sampling_everything(|| {
-        // The harness's thread must have finished allocating before the count begins.
-        process::wait_until(|| {
-            during(Kind::Heap, || {
-                thread::sleep(std::time::Duration::from_millis(50))
-            })
-            .samples
-            .is_empty()
-        });
         assert_eq!(during(Kind::Heap, scrape).total(ALLOC_OBJECTS), 0);
         let settled = || {
             scrape();

@@ -16,6 +16,8 @@ mod evidence;
 mod files;
 mod format;
 mod heap;
+#[path = "../support/isolation.rs"]
+mod isolation;
 mod leaves;
 mod peak;
 mod process;

@@ -3,11 +3,12 @@
 use std::hint::black_box;
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, mem, ptr, thread};
 
 use crate::child::in_a_child;
-use crate::process::isolated;
+use crate::process::{isolated, wait_until};
 
 const FOR_EVER: Duration = Duration::from_secs(10_000);
 
@@ -89,6 +90,17 @@ fn mask_sigprof() {
     }
 }
 
+/// Returns once the thread blocks the signal. Until then a dump may ask it, like any other.
+fn spawn_masked(name: &str, run: impl FnOnce() + Send + 'static) {
+    let (send, masked) = mpsc::channel();
+    spawn(name, move || {
+        mask_sigprof();
+        send.send(()).unwrap();
+        run();
+    });
+    masked.recv().unwrap();
+}
+
 #[test]
 fn each_thread_has_its_name_its_state_and_its_whole_stack() {
     isolated(|| {
@@ -107,10 +119,11 @@ fn each_thread_has_its_name_its_state_and_its_whole_stack() {
         for (name, run, ..) in threads {
             spawn(name, move || outer(run));
         }
-        for (name, _, state, function) in threads {
-            let dump = dump_with(name, &[state, function, "::outer", file!()]);
-            assert!(!dump.contains("[truncated]"), "{dump}");
-        }
+        let dumps = threads.map(|(name, _, state, function)| {
+            dump_with(name, &[state, function, "::outer", file!()])
+        });
+        // By the last, all have arrived.
+        assert!(!dumps[4].contains("[truncated]"), "{}", dumps[4]);
         let own = fs::read_to_string("/proc/thread-self/comm").unwrap();
         let parts = ["1 running\n", ")\n    in spanlock::", "::dump_with"];
         dump_with(own.trim_end(), &parts);
@@ -157,7 +170,7 @@ fn a_thousand_threads_are_all_there_in_their_groups() {
 fn a_sleeper_never_runs_and_one_that_dozes_is_never_interrupted() {
     isolated(|| {
         static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-        let (send, id) = std::sync::mpsc::channel();
+        let (send, id) = mpsc::channel();
         spawn("sleeper", move || {
             send.send(fs::read_link("/proc/thread-self")).unwrap();
             INTERRUPTED.fetch_or(!in_epoll(-1), Relaxed);
@@ -244,6 +257,7 @@ fn many_callers_at_once_are_answered_while_threads_come_and_go() {
                 brief.unwrap().join().unwrap();
             }
         });
+        dump_with("parked", &["::on_a_futex"]);
         thread::scope(|scope| {
             for _ in 0..20 {
                 scope.spawn(|| {
@@ -264,13 +278,8 @@ fn many_callers_at_once_are_answered_while_threads_come_and_go() {
 fn blocking_the_signal_hides_only_a_running_thread_and_leaves_it_none_pending() {
     isolated(|| {
         static PENDING: AtomicBool = AtomicBool::new(false);
-        spawn("parked", || {
-            mask_sigprof();
-            on_a_futex();
-        });
-        spawn("masked", || {
-            mask_sigprof();
-            thread::sleep(Duration::ZERO);
+        spawn_masked("parked", on_a_futex);
+        spawn_masked("masked", || {
             loop {
                 // SAFETY: zeros are a valid set, and the calls only use that.
                 unsafe {
@@ -326,19 +335,19 @@ fn a_handler_that_the_program_has_saved_and_restored_still_works() {
 fn a_forked_child_sees_its_own_threads_whatever_the_parent_was_asking() {
     isolated(|| {
         // Each of these keeps a caller waiting, in one of the slots that callers need.
-        spawn("masked", || {
-            mask_sigprof();
-            spin();
-        });
+        spawn_masked("masked", spin);
         dump_with("masked", &["blocks SIGPROF"]);
+        static ASKING: AtomicUsize = AtomicUsize::new(0);
         for _ in 0..20 {
             spawn("asking", || {
+                drop(spanlock::threads());
+                ASKING.fetch_add(1, Relaxed);
                 loop {
                     drop(spanlock::threads());
                 }
             });
         }
-        thread::sleep(Duration::from_millis(200));
+        wait_until(|| ASKING.load(Relaxed) == 20);
         in_a_child(|| {
             spawn("busy", spin);
             let dump = dump_with("busy", &["::spin"]);

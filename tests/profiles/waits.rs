@@ -163,6 +163,8 @@ fn the_p99_of_a_lock_is_close_and_leaves_out_the_rarest_waits() {
                 (2500, 700)
             );
         }
-        assert_eq!(export::wait_histograms().len(), 1);
+        let names = export::wait_histograms().into_iter().map(|it| it.lock);
+        let names = names.filter(|name| !name.starts_with("spanlock."));
+        assert_eq!(Vec::from_iter(names), ["pool"]);
     });
 }

@@ -314,11 +314,13 @@ mod tasks {
         isolated(|| {
             let runtime = tokio::runtime::Runtime::new().unwrap();
             let lock: &Mutex<()> = Box::leak(Box::new(Mutex::named("session", ())));
-            let holder = runtime.spawn(async {
-                let _guard = mark("holds", &*lock).lock().await;
+            let (send, held) = std::sync::mpsc::channel();
+            let holder = runtime.spawn(async move {
+                let _guard = mark("holds", lock).lock().await;
+                send.send(()).unwrap();
                 std::future::pending::<()>().await;
             });
-            wait_until("it is held", || lock.try_lock().is_err());
+            held.recv().unwrap();
             let waiter = runtime.spawn(async { drop(mark("waits", &*lock).lock().await) });
 
             let view = view_with("1 waiting");
@@ -361,7 +363,12 @@ mod tasks {
             assert_eq!(live_locks().longest_wait(), Duration::ZERO);
             drop(second);
             assert!(!client.get("/metrics").text().contains("jobs"));
-            assert_line(&live_locks().to_string(), &["Longest waits so far: none"]);
+            let view = live_locks().to_string();
+            let (_, longest) = view.split_once("Longest waits so far").unwrap();
+            assert!(
+                !longest.contains("\"jobs\"") && !longest.contains("an unnamed lock"),
+                "{view}"
+            );
         });
     }
 

@@ -31,8 +31,14 @@ fn its_threads_take_no_signals_and_end_with_it() {
         assert!(server_threads().is_empty());
         let (server, client) = start();
         let _streams = fill_collections(client, "");
-        wait_until("they all have their names", || server_threads().len() == 9);
-        for status in server_threads() {
+        // Until a worker has run, it has the name of the thread that started it and blocks everything.
+        let mut threads = Vec::new();
+        wait_until("they all have their names", || {
+            threads = server_threads();
+            let workers = threads.iter().filter(|it| it.contains("spanlock-worker"));
+            (workers.count(), threads.len()) == (8, 9)
+        });
+        for status in threads {
             assert!(blocks(&status, libc::SIGTERM) && !blocks(&status, libc::SIGSEGV));
         }
         let own = fs::read_to_string("/proc/thread-self/status").unwrap();

@@ -51,10 +51,16 @@ fn both_routes_show_every_thread_and_names_stay_text() {
         let html = client.browse("/debug/threads").text();
         assert!(html.contains("\"&lt;b&gt;&amp;\"") && !html.contains("<b>"));
         assert!((client.links("/debug/pprof/")).contains(&"/debug/threads".into()));
-        for route in ["goroutine?debug=1", "goroutine?debug=3", "mutex?debug=2"] {
+        for route in ["goroutine?debug=1", "goroutine?debug=3"] {
             let text = client.get(&format!("/debug/pprof/{route}")).text();
             assert!(text.contains("no samples"), "{route}: {text}");
         }
+        // This may have a wait for one of the allocator's locks.
+        let text = client.get("/debug/pprof/mutex?debug=2").text();
+        assert!(
+            text.starts_with("--- mutex:") && !text.contains("Threads:"),
+            "{text}"
+        );
     });
 }
 

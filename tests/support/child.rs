@@ -3,6 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Forks, and fails unless `check` passes in the child.
+///
+/// A test whose child starts threads must be `isolated`. std holds a lock while any thread starts or
+/// ends, such as another test's, and a child that inherits it held can start none.
 #[track_caller]
 pub fn in_a_child(check: impl FnOnce()) {
     let mut status = -1;

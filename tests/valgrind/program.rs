@@ -28,8 +28,13 @@ fn add_rows() {
 fn main() {
     thread::scope(|scope| {
         let cpu = scope.spawn(|| export::cpu(Duration::from_millis(500), &|| false).unwrap());
+        let rows = ROWS.lock();
         scope.spawn(add_rows);
         scope.spawn(add_rows);
+        while spanlock::live_locks().longest_wait() < Duration::from_millis(1) {
+            thread::sleep(Duration::from_millis(1));
+        }
+        drop(rows);
         while !cpu.is_finished() {
             drop(black_box(vec![0u8; 100]));
             thread::yield_now();

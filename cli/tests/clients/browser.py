@@ -14,6 +14,7 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.remote.webelement import WebElement
+from selenium.webdriver.support.wait import WebDriverWait
 
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 HOLDER = "service::reprice"
@@ -79,6 +80,7 @@ def check_graph(browser: Browser, graph: str) -> None:
 def check_service(browser: Browser, base: str) -> None:
     browser.get(f"{base}/debug/")
     browser.find_element(By.LINK_TEXT, "prices").click()
+    WebDriverWait(browser, 60).until(lambda it: "lock=prices" in it.current_url)
     assert 'lock "prices"' in browser.one(".headline").text and not browser.count('[data-name="sessions"]')
     assert browser.frame("", HOLDER).rect["y"] < 400
     browser.get(f"{base}/debug/pprof/mutex?format=svg")

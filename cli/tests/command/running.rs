@@ -278,7 +278,7 @@ fn it_serves_the_pages_while_the_program_runs() {
         .unwrap();
     let url = line.split_whitespace().last().unwrap();
     let top = desk.run(&format!("top {url}"));
-    let window = desk.json(&format!("top {url} --seconds 1"));
+    let window = desk.json(&format!("top {url} --seconds 1 --lock pthread_mutex"));
     send(libc::SIGTERM, child.id() as i32);
     child.wait_with_output().unwrap();
     assert_line(&top.expect(0).out, &["hold_it"]);

@@ -95,11 +95,16 @@ fn an_error_page_or_a_refused_connection_is_one_line() {
             "http://{address}/x: the server answered 404 Not Found: unknown profile\n"
         ));
 
-    // The local end of a connection has a port that is ours, and on which nobody listens.
+    // The server's end of a connection keeps its port once nobody listens on it. The client's end would
+    // not do: the kernel may give that port to the next client too, which then connects to itself.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let address = listener.local_addr().unwrap();
+    let _ends = (
+        std::net::TcpStream::connect(address).unwrap(),
+        listener.accept().unwrap(),
+    );
+    drop(listener);
     for line in ["top --seconds 5", "report -o -"] {
-        desk.run(&format!("{line} {}", stream.local_addr().unwrap()))
-            .refused("refused");
+        desk.run(&format!("{line} {address}")).refused("refused");
     }
 }

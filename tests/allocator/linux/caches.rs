@@ -82,6 +82,8 @@ fn a_block_stays_when_it_is_resized_to_its_room() {
 
 fn new_threads_first_blocks_share_no_line() {
     const THREADS: usize = 16;
+    // The few sampled blocks of all threads have spans in common.
+    spanlock::settings::set_heap_sample_interval(0);
     let _older = mixed_heap(100 * KIB, 8, 1);
     for size in [8, 16, 24, 32, 40, 48, 80, 96, 112, 160, 224] {
         let together = Barrier::new(THREADS + 1);

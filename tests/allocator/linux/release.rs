@@ -29,7 +29,7 @@ super::cases![
 fn a_burst_returns_and_then_the_thread_sleeps_for_good() {
     let watch = Watch::new();
     drop(mixed_heap(256 * MIB, 14, 1));
-    let status = std::fs::File::open(kernel::background_thread().unwrap()).unwrap();
+    let status = std::fs::File::open(kernel::started_background_thread()).unwrap();
     watch.falls_below(32 * MIB);
 
     // Reading through an open file calls no allocator, which would give the thread new work.

@@ -107,7 +107,7 @@ fn a_loop_that_frees_and_refills_releases_nothing() {
     for _ in 0..3 {
         let _full = fill();
         // On a busy host, the background thread answers the first round's growth late.
-        thread::sleep(std::time::Duration::from_millis(200));
+        kernel::until_background_thread_rests();
     }
     sandbox::forbid_advice(libc::MADV_DONTNEED);
     (0..10).for_each(|_| drop(fill()));

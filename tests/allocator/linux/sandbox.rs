@@ -83,6 +83,8 @@ fn service() {
             let blocks = (0..256).map(|_| Block::untouched(2 * MIB, 8, zeroed).unwrap().touched());
             drop(Vec::from_iter(blocks));
         }
+        // Whether the release delay has passed by now must not decide the figures.
+        spanlock::release();
         assert!(Block::new(40 * MIB).resize(48 * MIB));
         assert_at_most(spanlock::stats().live, 140 * MIB);
         print!("{} {}", kernel::peak_resident(), kernel::on_huge_pages());
