@@ -15,6 +15,8 @@ pub mod fork;
 pub mod futex;
 pub mod host;
 pub mod limit;
+#[cfg(target_os = "linux")]
+pub mod proc;
 pub mod process;
 pub mod settings;
 pub mod shim;

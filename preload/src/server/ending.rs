@@ -10,10 +10,9 @@ use std::sync::OnceLock;
 use std::thread::sleep;
 use std::time::Duration;
 
+use spanlock_base::proc;
 use spanlock_base::thread::{self, ExitHook, Options, Thread};
 use spanlock_profiler::export::unrecorded;
-
-use super::proc;
 
 /// How late the process may end, against how often a thread of ours wakes until then.
 const POLL: Duration = Duration::from_millis(100);

@@ -12,7 +12,6 @@
 
 mod ending;
 mod privileges;
-mod proc;
 mod variable;
 
 use std::io;

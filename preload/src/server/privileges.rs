@@ -9,10 +9,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use spanlock_allocator::raw;
-use spanlock_base::{errno, settings, stderr};
+use spanlock_base::{errno, proc, settings, stderr};
 use spanlock_profiler::export::unrecorded;
 
-use super::{ending, proc};
+use super::ending;
 
 /// A worker ends only when its request is done.
 const PATIENCE: Duration = Duration::from_secs(10);

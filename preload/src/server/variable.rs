@@ -8,9 +8,8 @@ use std::ffi::{CStr, CString, c_char};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
+use spanlock_base::proc;
 use spanlock_base::settings::{self, HTTP};
-
-use super::proc;
 
 const OWNER: &str = ",owner=";
 

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use spanlock_base::proc;
 use spanlock_base::thread::{self, ExitHook};
 
 use super::writer;
-use crate::os::threads::{self, ThreadId};
+use crate::os::threads;
 
 static MAIN_HAS_ENDED: AtomicBool = AtomicBool::new(false);
 static AT_MAIN_THREADS_EXIT: ExitHook = ExitHook::new(note_end);
@@ -27,10 +28,7 @@ pub(super) fn watch_main_thread() {
 
 /// Without `/proc` the others cannot be seen, and are taken to have ended with the main thread.
 pub(super) fn only_our_threads_are_left() -> bool {
-    let is_gone_or_ours = |thread: ThreadId| {
-        (thread.stat().ok()).is_none_or(|it| it.state == 'Z' || it.name.starts_with("spanlock"))
-    };
-    let all_are = move || ThreadId::listed().is_ok_and(|all| all.into_iter().all(is_gone_or_ours));
+    let ask = || writer::apart(proc::only_our_threads_are_left);
     MAIN_HAS_ENDED.load(Relaxed) && !Path::new("/proc/self").exists()
-        || threads::main_has_ended() && writer::apart(all_are) != Some(false)
+        || threads::main_has_ended() && ask().is_none_or(|answer| answer == Some(true))
 }

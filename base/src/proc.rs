@@ -1,4 +1,4 @@
-//! What `/proc` says of this process.
+//! What `/proc` says of this process. These functions allocate, and may change `errno`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
