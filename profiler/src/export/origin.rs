@@ -192,11 +192,26 @@ fn trait_of(name: &str) -> Option<&str> {
     None
 }
 
+/// How many whole locations to take off the leaf end of a stack, and how many of the frames that are
+/// inlined in the next. Each location is given as its frames.
+pub(super) fn locations_to_trim<M: PartialEq>(
+    locations: impl Iterator<Item = impl ExactSizeIterator<Item = (Origin, M)>> + Clone,
+) -> (usize, usize) {
+    let (mut whole, mut inlined) = (0, frames_to_trim(locations.clone().flatten()));
+    for location in locations {
+        let Some(left) = inlined.checked_sub(location.len()) else {
+            break;
+        };
+        (whole, inlined) = (whole + 1, left);
+    }
+    (whole, inlined)
+}
+
 /// How many frames to take off the leaf end of a stack. Each frame is given with its module.
 ///
 /// Our frames go, with whatever of std lies between them. The std frames that called them go too,
 /// such as drop glue or the growth of a `Vec`, as long as a user's function is left to be the leaf.
-pub(super) fn frames_to_trim<M: PartialEq>(frames: impl Iterator<Item = (Origin, M)>) -> usize {
+fn frames_to_trim<M: PartialEq>(frames: impl Iterator<Item = (Origin, M)>) -> usize {
     let mut after_ours = 0;
     // The module of the last frame, while all since ours have been std's.
     let mut std_run = None;

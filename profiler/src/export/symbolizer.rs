@@ -261,15 +261,14 @@ impl<'a> Builder<'a> {
         )
     }
 
-    fn trim<'s>(&self, mut addresses: &'s [u64], trim: bool) -> Trimmed<'s> {
-        let origins = |&address: &u64| origins(self.symbols, address);
-        let to_trim = trim.then(|| origin::frames_to_trim(addresses.iter().flat_map(origins)));
-        let mut inlined = to_trim.unwrap_or(0);
-        while let Some((leaf, callers)) = addresses.split_first()
-            && let Some(left) = inlined.checked_sub(origins(leaf).len())
-        {
-            (addresses, inlined) = (callers, left);
-        }
+    fn trim<'s>(&self, addresses: &'s [u64], trim: bool) -> Trimmed<'s> {
+        let locations = addresses.iter().map(|&it| origins(self.symbols, it));
+        let (whole, inlined) = if trim {
+            origin::locations_to_trim(locations)
+        } else {
+            (0, 0)
+        };
+        let addresses = &addresses[whole..];
         Trimmed { addresses, inlined }
     }
 

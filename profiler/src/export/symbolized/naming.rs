@@ -120,16 +120,11 @@ impl Symbolized {
         ));
         let (locations, mut shortened) = (&mut self.message.location, HashMap::new());
         for stack in self.message.sample.iter_mut().map(|it| &mut it.location_id) {
-            let frames = stack.iter().flat_map(|&id| {
+            let frames = stack.iter().map(|&id| {
                 let (origins, mapping) = &origins[id as usize - 1];
                 origins.iter().map(move |&origin| (origin, mapping))
             });
-            let (mut inlined, mut whole) = (origin::frames_to_trim(frames), 0);
-            while let Some(&id) = stack.get(whole)
-                && let Some(left) = inlined.checked_sub(origins[id as usize - 1].0.len())
-            {
-                (inlined, whole) = (left, whole + 1);
-            }
+            let (whole, inlined) = origin::locations_to_trim(frames);
             stack.drain(..whole);
             if let Some(leaf) = stack.first_mut().filter(|_| inlined > 0) {
                 *leaf = *shortened.entry((*leaf, inlined)).or_insert_with(|| {
