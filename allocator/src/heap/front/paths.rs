@@ -197,6 +197,18 @@ pub unsafe fn finish(block: Address, size: usize, sampled: bool) {
     upkeep::answer_doorbell(Occasion::Other);
 }
 
+/// The class of a block in an ordinary span that has no colour, and so fills it.
+///
+/// # Safety
+///
+/// The block is live and does not start on a chunk, as all outside the regions do.
+#[inline(always)]
+pub unsafe fn filled_class(block: Address) -> Option<Class> {
+    // SAFETY: the caller's promise puts it in a region.
+    let tag = unsafe { Region::containing(block) }.tag(block);
+    tag.class().filter(|class| !class.is_coloured())
+}
+
 /// Frees a block. Null costs the others nothing, since it too starts on a chunk.
 ///
 /// # Safety
@@ -205,16 +217,14 @@ pub unsafe fn finish(block: Address, size: usize, sampled: bool) {
 #[inline(always)]
 pub unsafe fn free<T: Tls>(block: *mut u8) {
     let block = Address::of(block);
-    // SAFETY: only a block that starts on a chunk can lie outside the regions.
+    // SAFETY: the caller gives up a live block, and each branch has tested what else it needs.
     unsafe {
         if block.is_aligned(CHUNK) {
             std::hint::cold_path();
             if block.0 != 0 {
                 free_slowly::<T>(block);
             }
-        } else if let Some(class) = Region::containing(block).tag(block).class()
-            && !class.is_coloured()
-        {
+        } else if let Some(class) = filled_class(block) {
             push::<T>(class, block);
         } else {
             free_slowly::<T>(block);

@@ -78,12 +78,10 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
 #[inline(always)]
 pub unsafe fn reallocate<T: Tls>(block: *mut u8, new_size: usize, align: usize) -> *mut u8 {
     let start = Address::of(block);
-    // SAFETY: the block is live, and only one that starts on a chunk can lie outside the regions. One with
-    // that tag is in an ordinary span, and fills its class.
+    // SAFETY: the block is live, and is moved as a small one only if it fills its class.
     unsafe {
         if !start.is_aligned(CHUNK)
-            && let Some(class) = Region::containing(start).tag(start).class()
-            && !class.is_coloured()
+            && let Some(class) = paths::filled_class(start)
             && let Some(new_class) = Class::tabled(new_size, align)
         {
             if class == new_class {
