@@ -9,10 +9,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use spanlock_allocator::raw;
-use spanlock_base::{errno, proc, settings, stderr};
+use spanlock_base::{errno, settings, stderr};
 use spanlock_profiler::export::unrecorded;
 
-use super::ending;
+use super::{ending, proc};
 
 /// A worker ends only when its request is done.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -49,13 +49,11 @@ fn stop_threads() {
     // This also keeps a new writer from starting near the memory limit.
     let is_running = || raw::stop_background_thread() | spanlock_profiler::has_writing_thread();
     let (had_threads, start) = (was_serving | was_writing | is_running(), Instant::now());
-    // Even with none known: a thread that has signed off is still there for a moment.
-    while start.elapsed() < PATIENCE {
+    while had_threads && start.elapsed() < PATIENCE {
         let has_more = is_running();
         match proc::has_stopping_threads(was_serving) {
             Some(false) if !has_more => return,
-            None if !has_more && had_threads => return sleep(WITHOUT_PROC),
-            None if !has_more => return,
+            None if !has_more => return sleep(WITHOUT_PROC),
             _ => sleep(Duration::from_millis(1)),
         }
     }

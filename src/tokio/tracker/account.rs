@@ -115,9 +115,10 @@ pub struct Account {
     waking: usize,
     accrued: u64,
     pending: u64,
-    /// The shares of waiters that took their permits before their wake-ups. Only a wake-up makes these
-    /// pending, or such a waiter's own release could come first and pay them.
+    /// The shares of waiters that took their permits before their wake-ups, and the newest of them. They
+    /// are kept for those wake-ups, or such a waiter's own release could come first and pay them.
     unwoken: u64,
+    last_unwoken: Ticket,
     /// The readers of whom the last pays `pending`. Where there are none, the next release does.
     blamed_readers: BTreeSet<SlotId>,
 }
@@ -128,6 +129,7 @@ impl Account {
         Self {
             lock_type,
             unexcused: waiters.next_ticket(),
+            last_unwoken: waiters.next_ticket(),
             waiters,
             excused: 0,
             excused_until: 0,
@@ -206,7 +208,15 @@ impl Account {
     /// having been polled or dropped between the grant and the wake-up.
     pub fn admit(&mut self, ticket: Ticket, cause: Cause) -> Charges {
         let mut charges = Charges::default();
-        self.pending = self.pending.saturating_add(mem::take(&mut self.unwoken));
+        if ticket <= self.last_unwoken {
+            // The block profile has this time already, so it cannot be nobody's.
+            let blame = match cause {
+                Cause::Release | Cause::Other(Blame::Holders) => Blame::Holders,
+                Cause::Other(_) => Blame::Handoff,
+            };
+            let shares = mem::take(&mut self.unwoken);
+            self.charge(blame, shares, &mut charges);
+        }
         let blame = match cause {
             Cause::Release => {
                 charges.release.0 = self.settle().saturating_add(self.take_pending().0);
@@ -277,9 +287,11 @@ impl Account {
             }
             if waiter.counted {
                 let share = self.dequeue(waiter.started);
-                match exit {
-                    Exit::Acquired => self.unwoken = self.unwoken.saturating_add(share),
-                    _ => self.charge(blame, share, &mut charges),
+                if exit == Exit::Acquired {
+                    self.unwoken = self.unwoken.saturating_add(share);
+                    self.last_unwoken = self.last_unwoken.max(ticket);
+                } else {
+                    self.charge(blame, share, &mut charges);
                 }
             }
             (blame, self.charged_clock(blame))

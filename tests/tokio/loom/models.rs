@@ -201,12 +201,13 @@ fn a_waiter_that_comes_and_goes_before_its_wake_up_is_not_blamed_for_its_own_wai
         assert!(!waiter.poll());
         pass(100);
         let holder = thread::spawn(move || at("holder", || drop(holder)));
-        // loom does not see the grant. A visit to the account has it try the poll just after that.
-        assert!(!Task::new(&raw, request).poll());
+        // loom does not see the grant. It tries the poll just after that since this one joins the account.
+        let mut next = Task::new(&raw, request);
+        assert!(!next.poll());
         let acquired = waiter.poll();
         holder.join().unwrap();
-        assert!(acquired || waiter.poll());
-        drop(waiter);
+        assert!((acquired || waiter.poll()) && next.poll());
+        drop((waiter, next));
         assert_eq!(Vec::from_iter(close_accounts(raw)), [("holder", 100)]);
     });
 }

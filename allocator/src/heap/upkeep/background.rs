@@ -81,13 +81,11 @@ fn start_thread_or_work(occasion: Occasion) {
     }
 }
 
-/// Turns the background thread off. Returns whether there was one that had yet to notice.
+/// Turns the background thread off. Returns whether it has yet to notice.
 pub fn stop_background_thread() -> bool {
-    // Asked first, since the thread may notice at once and then still has to end.
-    let had_listener = DOORBELL.has_listener();
     settings::set_background_thread(false);
     DOORBELL.ring(Reasons::ALL);
-    had_listener || DOORBELL.has_listener()
+    DOORBELL.has_listener()
 }
 
 fn may_start(time: Nanos) -> bool {
