@@ -9,6 +9,8 @@ mod spawn;
 use std::ffi::CStr;
 
 pub use exit::ExitHook;
+#[cfg(unix)]
+pub use spawn::has_spawned;
 pub use spawn::{Options, Thread, spawn};
 
 /// The kernel's number for this thread. Off Linux, each call gives a new number.

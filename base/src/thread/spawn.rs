@@ -1,6 +1,18 @@
 //! Starting a thread that the application does not notice.
 
 use std::io;
+#[cfg(unix)]
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// The process that last called [`spawn`].
+#[cfg(unix)]
+static SPAWNED_IN: AtomicU32 = AtomicU32::new(0);
+
+/// Whether this copy of spanlock has ever started a thread in this process.
+#[cfg(unix)]
+pub fn has_spawned() -> bool {
+    SPAWNED_IN.load(Relaxed) == std::process::id()
+}
 
 /// How to start a thread.
 #[derive(Clone, Copy)]
@@ -33,6 +45,7 @@ pub fn spawn<F: FnOnce() + Send + 'static>(options: Options, run: F) -> io::Resu
         ptr::null_mut()
     }
 
+    SPAWNED_IN.store(std::process::id(), Relaxed);
     let run = Box::into_raw(Box::new(run));
     let faults = [SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP].into_iter();
     // SAFETY: zeros are valid for each structure, and libc initializes it before it is used. The box goes

@@ -9,10 +9,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use spanlock_allocator::raw;
-use spanlock_base::{errno, settings, stderr};
+use spanlock_base::{errno, proc, settings, stderr, thread};
 use spanlock_profiler::export::unrecorded;
 
-use super::{ending, proc};
+use super::ending;
 
 /// A worker ends only when its request is done.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -41,14 +41,14 @@ fn stop_threads() {
     if was_serving {
         stderr::warn(&[b"SPANLOCK_HTTP is not served until the next exec: the program is changing its capabilities"]);
     }
-    let was_writing = settings::profile_interval().is_some();
-    if was_writing {
+    if settings::profile_interval().is_some() {
         spanlock_profiler::set_profile_interval(None);
         stderr::warn(&[b"SPANLOCK_PROFILE_INTERVAL is off until the next exec: the program is changing its capabilities"]);
     }
     // This also keeps a new writer from starting near the memory limit.
     let is_running = || raw::stop_background_thread() | spanlock_profiler::has_writing_thread();
-    let (had_threads, start) = (was_serving | was_writing | is_running(), Instant::now());
+    // A thread that no longer counts as running is still there for a moment.
+    let (had_threads, start) = (is_running() || thread::has_spawned(), Instant::now());
     while had_threads && start.elapsed() < PATIENCE {
         let has_more = is_running();
         match proc::has_stopping_threads(was_serving) {
