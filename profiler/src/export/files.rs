@@ -14,6 +14,8 @@ use super::profile::{Profile, snapshot_for_file};
 
 /// A forked child has files of its own.
 static FILES: ProcessLock<Files> = ProcessLock::new();
+/// For [`tell`], which need not wait for a round.
+static UNTOLD: ProcessLock<Complaint> = ProcessLock::new();
 
 #[derive(Default)]
 struct Files {
@@ -24,8 +26,6 @@ struct Files {
     paths: HashMap<Kind, PathBuf>,
     /// The last round failed.
     is_failing: bool,
-    /// For [`tell`].
-    untold: Complaint,
     /// What was written at exit. After that, only [`update_after_exit`] writes.
     at_exit: Option<Vec<(Kind, Profile)>>,
 }
@@ -69,8 +69,8 @@ pub(crate) fn update_after_exit() {
 /// Reports a failure of any round so far. The thread that writes may have no standard error, so this
 /// is a step of its own. It keeps the lock, so that an exit cannot come between taking the line and printing it.
 pub(crate) fn tell() {
-    let mut files = FILES.lock();
-    if let Some(line) = files.untold.take() {
+    let mut untold = UNTOLD.lock();
+    if let Some(line) = untold.take() {
         stderr::write(line.as_bytes());
     }
 }
@@ -97,7 +97,9 @@ impl Files {
             }),
         };
         let was_failing = std::mem::replace(&mut self.is_failing, failure.is_some());
-        self.untold = self.untold.take().or(failure.filter(|_| !was_failing));
+        if let Some(line) = failure.filter(|_| !was_failing) {
+            UNTOLD.lock().get_or_insert(line);
+        }
     }
 
     fn write(&mut self, kind: Kind, profile: &Profile) -> Complaint {
