@@ -64,17 +64,17 @@ fn a_small_program_stays_small_with_its_code_included() {
 /// A heap under 1 MiB takes under 2 MiB more than on the system allocator.
 fn small_programs_stay_small(measure: &str) {
     for shape in ["mixed sizes at once", "every size in turn"] {
-        let least = |extra: &[_]| {
+        let median = |extra: &[_]| {
             let environment = [&[("SHAPE", shape), ("MEASURE", measure)], extra].concat();
-            // Pages of code come and go with the file cache and the load address.
-            let runs = (0..5).map(|_| passing_child("small_program", &environment));
-            runs.map(|bytes| bytes.parse::<usize>().unwrap())
-                .min()
-                .unwrap()
+            // The load address decides which pages come in with each that is used. That spreads the runs
+            // of either allocator over 600 KiB.
+            let runs = (0..51).map(|_| passing_child("small_program", &environment));
+            let mut runs = Vec::from_iter(runs.map(|bytes| bytes.parse::<usize>().unwrap()));
+            *runs.select_nth_unstable(25).1
         };
         assert_at_most(
-            least(&[]),
-            least(&[("ALLOCATOR_TEST_BASELINE", "1")]) + 2 * MIB,
+            median(&[]),
+            median(&[("ALLOCATOR_TEST_BASELINE", "1")]) + 2 * MIB,
         );
     }
 }
