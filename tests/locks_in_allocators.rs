@@ -108,10 +108,8 @@ fn threads_contend_for_locks_inside_the_allocators() {
     {
         let block = spanlock::profile::snapshot(spanlock::profile::Kind::Block);
         assert!(block.for_lock("calls").total().count > 0);
-        assert!(
-            spanlock::live_locks()
-                .to_string()
-                .contains("Longest waits so far: ")
-        );
+        let view = spanlock::live_locks().to_string();
+        let (_, longest) = view.split_once("Longest waits so far: ").unwrap();
+        assert!(!longest.starts_with("none"), "{view}");
     }
 }

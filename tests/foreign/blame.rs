@@ -217,6 +217,7 @@ fn the_settings_turn_it_off_and_on() {
 
 #[test]
 fn a_forked_child_has_none_of_its_parents_waiters() {
+    let _turn = turn();
     crate::isolation::isolated(|| {
         let lock = CMutex::default();
         thread::scope(|scope| {

@@ -98,6 +98,7 @@ fn the_holder_of_a_pthread_lock_is_shown_where_it_is_now() {
 #[test]
 #[cfg(target_env = "gnu")]
 fn a_cycle_through_pthread_locks_and_ours_is_a_deadlock() {
+    let _turn = turn();
     // Its threads end only with the process.
     crate::isolation::isolated(|| {
         let locks = Box::leak(Box::<(CMutex, CRwLock, spanlock::Mutex<()>)>::default());
