@@ -13,7 +13,7 @@
 //! accrued = sum over counted, queued waiters of (now - max(started, settled))
 //! ```
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::super::recorder::{Nanos, OpenWait, StackId};
@@ -115,10 +115,9 @@ pub struct Account {
     waking: usize,
     accrued: u64,
     pending: u64,
-    /// The shares of waiters that took their permits before their wake-ups, and the newest of them. They
-    /// are kept for those wake-ups, or such a waiter's own release could come first and pay them.
-    unwoken: u64,
-    last_unwoken: Ticket,
+    /// The shares of waiters that took their permits before their wake-ups. They are kept for those
+    /// wake-ups, or such a waiter's own release could come first and pay them.
+    unwoken: BTreeMap<Ticket, u64>,
     /// The readers of whom the last pays `pending`. Where there are none, the next release does.
     blamed_readers: BTreeSet<SlotId>,
 }
@@ -129,7 +128,6 @@ impl Account {
         Self {
             lock_type,
             unexcused: waiters.next_ticket(),
-            last_unwoken: waiters.next_ticket(),
             waiters,
             excused: 0,
             excused_until: 0,
@@ -139,7 +137,7 @@ impl Account {
             waking: 0,
             accrued: 0,
             pending: 0,
-            unwoken: 0,
+            unwoken: BTreeMap::new(),
             blamed_readers: BTreeSet::new(),
         }
     }
@@ -208,14 +206,8 @@ impl Account {
     /// having been polled or dropped between the grant and the wake-up.
     pub fn admit(&mut self, ticket: Ticket, cause: Cause) -> Charges {
         let mut charges = Charges::default();
-        if ticket <= self.last_unwoken {
-            // The block profile has this time already, so it cannot be nobody's.
-            let blame = match cause {
-                Cause::Release | Cause::Other(Blame::Holders) => Blame::Holders,
-                Cause::Other(_) => Blame::Handoff,
-            };
-            let shares = mem::take(&mut self.unwoken);
-            self.charge(blame, shares, &mut charges);
+        if !self.unwoken.is_empty() {
+            self.collect_unwoken(ticket, cause, &mut charges);
         }
         let blame = match cause {
             Cause::Release => {
@@ -246,6 +238,21 @@ impl Account {
             }
         }
         charges
+    }
+
+    #[cold]
+    fn collect_unwoken(&mut self, ticket: Ticket, cause: Cause, charges: &mut Charges) {
+        let (blame, shares) = match cause {
+            // A release pays for those behind the first that it lets in, and for none before it.
+            Cause::Release => (Blame::Holders, total(self.unwoken.split_off(&ticket))),
+            Cause::Other(blame) => (blame, self.unwoken.remove(&ticket).unwrap_or(0)),
+        };
+        // The block profile has this time already, so it cannot be nobody's.
+        let blame = match blame {
+            Blame::Nobody => Blame::Handoff,
+            _ => blame,
+        };
+        self.charge(blame, shares, charges);
     }
 
     /// Ends a wait. Also returns who is to blame for any waiter that its leaving lets in.
@@ -288,8 +295,7 @@ impl Account {
             if waiter.counted {
                 let share = self.dequeue(waiter.started);
                 if exit == Exit::Acquired {
-                    self.unwoken = self.unwoken.saturating_add(share);
-                    self.last_unwoken = self.last_unwoken.max(ticket);
+                    self.unwoken.insert(ticket, share);
                 } else {
                     self.charge(blame, share, &mut charges);
                 }
@@ -348,11 +354,8 @@ impl Account {
 
     /// All that no release has paid, for a lock that is dropped.
     pub fn take_unpaid(&mut self) -> Nanos {
-        Nanos(
-            self.take_pending()
-                .0
-                .saturating_add(mem::take(&mut self.unwoken)),
-        )
+        let unwoken = total(mem::take(&mut self.unwoken));
+        Nanos(self.take_pending().0.saturating_add(unwoken))
     }
 
     fn take_pending(&mut self) -> Nanos {
@@ -393,5 +396,36 @@ impl Account {
             Blame::Handoff => charges.handoff.0 = charges.handoff.0.saturating_add(delay),
             Blame::Nobody => {}
         }
+    }
+}
+
+fn total(shares: BTreeMap<Ticket, u64>) -> u64 {
+    shares.into_values().fold(0, u64::saturating_add)
+}
+
+#[cfg(all(test, not(spanlock_loom)))]
+mod tests {
+    use std::panic::Location;
+
+    use super::super::super::request::Mode;
+    use super::*;
+
+    #[test]
+    fn of_two_waiters_that_outrun_their_wake_ups_the_first_pays_only_for_the_second() {
+        let (mut account, holds) = (Account::new(LockType::Mutex), Holders::default());
+        let caller = Caller {
+            mode: Mode::Exclusive,
+            location: Location::caller(),
+            task: None,
+        };
+        let first = account.join(caller, 0, true);
+        account.advance(Nanos(100));
+        account.leave(first, Exit::Acquired, &holds);
+        let second = account.join(caller, 0, true);
+        account.advance(Nanos(110));
+        account.leave(second, Exit::Acquired, &holds);
+        assert_eq!(account.admit(second, Cause::Release).release, Nanos(10));
+        assert_eq!(account.admit(first, Cause::Release).release, Nanos(100));
+        assert_eq!(account.take_unpaid(), Nanos(0));
     }
 }
