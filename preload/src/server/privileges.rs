@@ -48,7 +48,8 @@ fn stop_threads() {
     // This also keeps a new writer from starting near the memory limit.
     let is_running = || raw::stop_background_thread() | spanlock_profiler::has_writing_thread();
     // A thread that no longer counts as running is still there for a moment.
-    let (had_threads, start) = (is_running() || thread::has_spawned(), Instant::now());
+    let had_threads = was_serving | is_running() || thread::has_spawned();
+    let start = Instant::now();
     while had_threads && start.elapsed() < PATIENCE {
         let has_more = is_running();
         match proc::has_stopping_threads(was_serving) {
