@@ -155,6 +155,22 @@ fn a_writer_that_gives_up_blames_the_reader_that_stopped_it() {
 }
 
 #[test]
+fn a_waiter_that_gives_up_some_permits_blames_a_holder_and_not_whom_it_lets_in() {
+    let semaphore = Semaphore::new(3);
+    let slow = semaphore.try_acquire().unwrap();
+    let lasting = semaphore.try_acquire().unwrap();
+    let many = wait("many", semaphore.acquire_many(2));
+    let one = wait("one", semaphore.acquire());
+    pass(50);
+    drop(many);
+    release("one", one.finish());
+    release("slow", slow);
+    release("lasting", lasting);
+    assert_eq!(take_mutex(), [("slow", 100)]);
+    assert_eq!(take_block(), [("many", 50), ("one", 50)]);
+}
+
+#[test]
 fn a_lock_granted_to_an_unpolled_future_shows_so_until_it_is_dropped() {
     let lock = Mutex::named("unpolled", ());
     let holder = lock.try_lock().unwrap();

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::super::recorder::{Nanos, OpenWait, StackId};
-use super::super::request::LockType;
+use super::super::request::{LockType, Mode};
 use super::super::shim::atomic::{Ordering::SeqCst, fence};
 use super::holders::{Caller, Holders, SlotId};
 use super::queue::{Queue, Ticket};
@@ -118,8 +118,9 @@ pub struct Account {
     /// The shares of waiters that took their permits before their wake-ups. They are kept for those
     /// wake-ups, or such a waiter's own release could come first and pay them.
     unwoken: BTreeMap<Ticket, u64>,
-    /// The readers of whom the last pays `pending`. Where there are none, the next release does.
-    blamed_readers: BTreeSet<SlotId>,
+    /// Who pays `pending`: the last of these readers, or the first of these holders of permits. Where there
+    /// are none, the next release does.
+    blamed: BTreeSet<SlotId>,
 }
 
 impl Account {
@@ -138,7 +139,7 @@ impl Account {
             accrued: 0,
             pending: 0,
             unwoken: BTreeMap::new(),
-            blamed_readers: BTreeSet::new(),
+            blamed: BTreeSet::new(),
         }
     }
 
@@ -289,8 +290,15 @@ impl Account {
                 Exit::Closed => Blame::Nobody,
                 Exit::Cancelled => self.obstacle(holds),
             };
-            if blame == Blame::Holders && self.lock_type == LockType::RwLock && self.pending == 0 {
-                self.blamed_readers = holds.slots().collect();
+            // Whoever it lets in by leaving may release first, and must not pay. A semaphore can have
+            // thousands of holders, so they are listed only for a waiter that may have permits to pass on.
+            let may_let_in = self.lock_type == LockType::RwLock
+                || exit == Exit::Cancelled && matches!(waiter.caller.mode, Mode::Permits(2..));
+            if blame == Blame::Holders
+                && may_let_in
+                && (self.pending == 0 || self.blamed.is_empty())
+            {
+                self.blamed = holds.slots().collect();
             }
             if waiter.counted {
                 let share = self.dequeue(waiter.started);
@@ -309,10 +317,10 @@ impl Account {
 
     /// A hold is ending. Returns what it owes to waiters that gave up.
     pub fn release(&mut self, slot: SlotId, holds: &Holders) -> Charges {
-        self.blamed_readers.remove(&slot);
-        // A blamed reader may have gone unseen, in a release that began before anyone waited.
-        let last = self.blamed_readers.is_empty() || !holds.any();
-        let release = if last { self.take_pending() } else { Nanos(0) };
+        let is_first = self.blamed.remove(&slot) && self.lock_type == LockType::Semaphore;
+        // A blamed holder may have gone unseen, in a release that began before anyone waited.
+        let pays = is_first || self.blamed.is_empty() || !holds.any();
+        let release = if pays { self.take_pending() } else { Nanos(0) };
         Charges {
             release,
             ..Charges::default()
@@ -359,7 +367,7 @@ impl Account {
     }
 
     fn take_pending(&mut self) -> Nanos {
-        self.blamed_readers.clear();
+        self.blamed.clear();
         Nanos(mem::take(&mut self.pending))
     }
 
@@ -407,7 +415,6 @@ fn total(shares: BTreeMap<Ticket, u64>) -> u64 {
 mod tests {
     use std::panic::Location;
 
-    use super::super::super::request::Mode;
     use super::*;
 
     #[test]
