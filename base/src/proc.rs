@@ -41,8 +41,7 @@ pub fn only_our_threads_are_left() -> Option<bool> {
     let names = [&SERVER_THREADS[..], &UPKEEP_THREADS, &[SUCCESSOR]].concat();
     let is_ours = |task: &PathBuf| is_named(task, &names);
     let main = fs::read_link("/proc/self").ok()?;
-    let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
-    let others = (tasks.map(|task| task.path())).filter(|task| !task.ends_with(&main));
+    let others = tasks()?.into_iter().filter(|task| !task.ends_with(&main));
     let ours = Vec::from_iter(others.filter(is_ours));
     let stat = Stat::read()?;
     // The main thread is counted until the process ends.
@@ -52,12 +51,16 @@ pub fn only_our_threads_are_left() -> Option<bool> {
 
 /// Whether the allocator's or the files' thread is still there, or if asked the `server`'s. `None` without `/proc`.
 pub fn has_stopping_threads(server: bool) -> Option<bool> {
+    let stops = |task: &PathBuf| {
+        is_named(task, &UPKEEP_THREADS) || server && is_named(task, &SERVER_THREADS)
+    };
+    Some(tasks()?.iter().any(stops))
+}
+
+/// The directory is closed before any of these is read, since it may have taken the last free descriptor.
+fn tasks() -> Option<Vec<PathBuf>> {
     let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
-    Some(
-        tasks.map(|task| task.path()).any(|task| {
-            is_named(&task, &UPKEEP_THREADS) || server && is_named(&task, &SERVER_THREADS)
-        }),
-    )
+    Some(tasks.map(|task| task.path()).collect())
 }
 
 fn is_named(task: &Path, names: &[&str]) -> bool {
